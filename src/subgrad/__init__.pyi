@@ -1,0 +1,3 @@
+from .result import Result as Result
+
+__version__: str

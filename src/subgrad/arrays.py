@@ -1,0 +1,12 @@
+"""Names for the array types and the floating-point constants that every layer shares."""
+
+import sys
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A number in a compiled kernel, a number or an array in NumPy.
+Values: TypeAlias = Any
+
+EPS = sys.float_info.epsilon

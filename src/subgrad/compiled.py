@@ -1,0 +1,119 @@
+"""How kernels are compiled, and cached on disk between processes.
+
+`@kernel` compiles a function and `@inline` a helper that kernels call. `@record` lets kernels
+call the methods of a `NamedTuple`, so one kernel serves every loss, penalty and matrix layout
+at no cost, and still finds its cache: `jitclass` and functions passed as arguments would not.
+"""
+
+import functools
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event, types
+from numba.extending import overload, overload_method, register_jitable
+
+from subgrad.maths import elastic_box, entrywise
+from subgrad.progress import on_terminal
+
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R", bound=type)
+
+# Full fastmath would assume that infinite bounds do not exist.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+# Helpers are only called from compiled code, and their Python wrappers take time to compile.
+_INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
+
+_modules_with_compiled_code = {__name__}
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on first use. It releases the GIL."""
+    _modules_with_compiled_code.add(function.__module__)
+    # Numba only watches the kernel's own file, and would run stale code after a callee changed.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled.enable_caching()
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Let kernels call `function`, which stays plain Python for everyone else."""
+    _modules_with_compiled_code.add(function.__module__)
+    return register_jitable(**_INLINED)(function)
+
+
+def record(cls: R) -> R:
+    """Let kernels call the methods of a module-level `NamedTuple` with a name of its own."""
+    _modules_with_compiled_code.add(cls.__module__)
+    for name, method in vars(cls).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            _expose_method(cls, name, method)
+    return cls
+
+
+_methods: dict[str, dict[type, Callable[..., Any]]] = {}
+
+
+def _expose_method(cls: type, name: str, method: Callable[..., Any]) -> None:
+    """Numba allows one overload a name, so methods that share a name share their parameters."""
+    if name not in _methods:
+        by_class = _methods[name] = {}
+
+        @overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)
+        @functools.wraps(method)
+        def resolve(self: Any, *args: Any, **kwargs: Any) -> Callable[..., Any] | None:
+            return by_class.get(self.instance_class)
+
+    _methods[name][cls] = method
+
+
+@functools.cache
+def _fingerprint(module_name: str) -> str:
+    """A hash of a module's source and of the compiled code that it imports."""
+    module = sys.modules[module_name]
+    imported = {
+        value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+        for value in vars(module).values()
+    }
+    digest = hashlib.sha256(Path(inspect.getfile(module)).read_bytes())
+    for name in sorted(_modules_with_compiled_code.intersection(imported) - {module_name}):
+        digest.update(_fingerprint(name).encode())
+    return digest.hexdigest()[:8]
+
+
+class _CompileNotice(event.Listener):
+    """Tell someone at a terminal, once, why the first call is slow."""
+
+    told = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        ours = compilation.data["dispatcher"].py_func.__module__ in _modules_with_compiled_code
+        if ours and not self.told and on_terminal():
+            self.told = True
+            print("subgrad: compiling solvers for this machine (first use only)", file=sys.stderr)
+
+    def on_end(self, compilation: event.Event) -> None:
+        """Nothing to add."""
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+# The formulas in `maths` do not import Numba, so that NumPy users never wait for it.
+@overload(entrywise.select, jit_options=_INLINED, strict=False)
+def _select_scalar(condition: Any, if_true: Any, if_false: Any) -> Callable[..., Any]:
+    return lambda condition, if_true, if_false: if_true if condition else if_false
+
+
+@overload(entrywise.clip, jit_options=_INLINED, strict=False)
+def _clip_scalar(value: Any, lower: Any, upper: Any) -> Callable[..., Any]:
+    return lambda value, lower, upper: min(max(value, lower), upper)
+
+
+inline(entrywise.soft_threshold)
+record(elastic_box.ElasticBox)

@@ -1,0 +1,71 @@
+"""A progress line on the terminal, for work that turns out to be long."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING, ClassVar, Self
+
+if TYPE_CHECKING:
+    import rich.progress
+
+# Quicker work ends before anyone wonders, and never pays for importing Rich.
+_QUIET_SECONDS = 1.0
+
+
+def on_terminal() -> bool:
+    """Whether someone is watching standard error."""
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+class Progress:
+    """A context whose `update` shows a line on standard error once a second has passed.
+
+    `show=None` shows it on a terminal only. Of nested or concurrent work, the first is shown.
+    """
+
+    _screen: ClassVar[threading.Lock] = threading.Lock()
+
+    def __init__(self, title: str, total: int | None = None, show: bool | None = None) -> None:
+        self._title, self._total = title, total
+        self._shown = on_terminal() if show is None else show
+        self._bar: rich.progress.Progress | None = None
+
+    def __enter__(self) -> Self:
+        self._shown = self._shown and self._screen.acquire(blocking=False)
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+        if self._shown:
+            self._screen.release()
+
+    @property
+    def visible(self) -> bool:
+        """Whether `update` would show anything; lets a hot loop skip formatting its note."""
+        return self._shown and time.monotonic() >= self._quiet_until
+
+    def update(self, completed: float, note: str = "") -> None:
+        """Report `completed` of the total, with a note such as the current gap."""
+        if self.visible:
+            bar = self._bar = self._bar or self._start()
+            bar.update(bar.task_ids[0], completed=completed, note=note)
+
+    def _start(self) -> rich.progress.Progress:
+        from rich import console, progress
+
+        bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[note]}", markup=False),
+            console=console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        bar.add_task(self._title, total=self._total, note="")
+        bar.start()
+        return bar

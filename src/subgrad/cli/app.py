@@ -1,0 +1,44 @@
+"""The list of subcommands, and the one place where a user's mistake becomes a message."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import subgrad
+from subgrad.cli.terminal import BAD_INPUT, tell
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Importing Rich would double the time that --help takes.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"subgrad {subgrad.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _subgrad(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Fit sparse and robust models, with a proof of how close each is to the best possible."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line. The library reports bad input as `ValueError` or `OSError`."""
+    try:
+        app(arguments, prog_name="subgrad")
+    except (ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:
+            tell(f"Error: {error.filename}: {error.strerror}")
+        else:
+            tell(f"Error: {error}")
+        raise SystemExit(BAD_INPUT) from None

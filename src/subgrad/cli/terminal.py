@@ -1,0 +1,50 @@
+"""What the subcommands share: exit codes, safe printing and checks of output paths."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import typer
+
+BAD_INPUT = 2
+NOT_PROVED = 3
+
+# Control characters, line breaks, lone surrogates and the marks that reverse the text's direction.
+_UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+_UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    r"""Spell out the characters that a terminal would obey instead of showing.
+
+    >>> print(printable("größe\x1b[2J"))
+    größe\x1b[2J
+    """
+    return "".join(
+        ascii(letter)[1:-1]
+        if unicodedata.category(letter) in _UNSAFE_CATEGORIES
+        or unicodedata.bidirectional(letter) in _UNSAFE_DIRECTIONS
+        else letter
+        for letter in text
+    )
+
+
+def tell(message: str) -> None:
+    """Print one line on standard error, which leaves standard output to the result."""
+    typer.echo(printable(message), err=True)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    taken = {Path(path).resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is named twice; writing it would overwrite the other use.")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder; name a file to write.")
+        if not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"Cannot write {path}: permission denied.")
+        taken.add(path.resolve())

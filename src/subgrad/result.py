@@ -44,6 +44,7 @@ class Result:
         nit: Steps taken.
         nfev: Evaluations of the objective.
         history: The iterates, if they were recorded.
+        info: What only this method reports, by name.
 
     >>> result = Result(x=0.0, fun=2.0, lower_bound=1.5, status="max_iter", message="", method="")
     >>> result.gap, result.success
@@ -60,6 +61,7 @@ class Result:
     nit: int = 0
     nfev: int = 0
     history: History | None = field(default=None, repr=False)
+    info: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def gap(self) -> float:

@@ -1,0 +1,1 @@
+"""One file a method: a generator of states, which the one driver stops and reports on."""

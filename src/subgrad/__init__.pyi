@@ -1,3 +1,4 @@
+from . import operators as operators
 from .result import Result as Result
 
 __version__: str

@@ -1,11 +1,12 @@
 """Orthogonal wavelet transforms of arrays of any size."""
 
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from subgrad.arrays import Array
-from subgrad.operators.base import Operator, Shape, as_shape
+from subgrad.operators.base import Operator, as_shape
 
 
 class Wavelet(Operator):
@@ -31,6 +32,8 @@ class Wavelet(Operator):
     ) -> None:
         import pywt
 
+        from subgrad.operators.filter_bank import split_and_merge
+
         shape = as_shape(shape)
         super().__init__(shape, shape, float, 1.0)
         self.filters = pywt.Wavelet(name)
@@ -42,43 +45,27 @@ class Wavelet(Operator):
         if levels < 0:
             raise ValueError(f"levels must not be negative, got {levels}")
         self.levels = min(levels, (max(shape) - 1).bit_length())
+        self._corners = [
+            tuple(-(-length // 2**level) for length in shape) for level in range(self.levels)
+        ]
+        self._passes = {
+            length: split_and_merge(length, self.filters.rec_lo, self.filters.rec_hi)
+            for length in set().union(*self._corners) - {1}
+        }
 
     def apply(self, x: Array) -> Array:
-        import pywt
-
-        result = x.copy()
-        for corner, axis in self._passes():
-            lines = _lines(result, corner, axis)
-            half, odd = divmod(corner[axis], 2)
-            smooth, detail = pywt.dwt(lines[..., : 2 * half], self.filters, "periodization")
-            lines[..., half : half + odd] = lines[..., 2 * half :]
-            lines[..., :half], lines[..., half + odd :] = smooth, detail
-        return result
+        return self._transform(x, inverse=False)
 
     def apply_adjoint(self, y: Array) -> Array:
-        import pywt
+        return self._transform(y, inverse=True)
 
-        result = y.copy()
-        for corner, axis in reversed(self._passes()):
-            lines = _lines(result, corner, axis)
-            half, odd = divmod(corner[axis], 2)
-            smooth, detail = lines[..., :half], lines[..., half + odd :]
-            merged = pywt.idwt(smooth, detail, self.filters, "periodization")
-            lines[..., 2 * half :] = lines[..., half : half + odd]
-            lines[..., : 2 * half] = merged
+    def _transform(self, x: Array, inverse: bool) -> Array:
+        result = np.array(x, complex if np.iscomplexobj(x) else float, order="C")
+        for corner in reversed(self._corners) if inverse else self._corners:
+            index: tuple[Any, ...] = (..., *map(slice, corner))
+            block = np.ascontiguousarray(result[index])
+            for axis, length in enumerate(corner, start=-len(corner)):
+                if length > 1:
+                    self._passes[length][inverse].run(block, axis)
+            result[index] = block
         return result
-
-    def _passes(self) -> list[tuple[Shape, int]]:
-        """In order, the shape of each corner that is split, and the axis along which it is."""
-        corners = [
-            tuple(-(-length // 2**level) for length in self.input_shape)
-            for level in range(self.levels)
-        ]
-        axes = range(-len(self.input_shape), 0)
-        return [(c, axis) for c, axis in itertools.product(corners, axes) if c[axis] > 1]
-
-
-def _lines(array: Array, corner: Shape, axis: int) -> Array:
-    """A view of the first corner of `array`, with `axis` last."""
-    index: tuple[Any, ...] = (..., *map(slice, corner))
-    return array[index].swapaxes(axis, -1)

@@ -16,6 +16,8 @@ from benchmarks.workloads import Contender, Measured, Race
 # A peer that needs this many times the processor time of the best peer cannot overtake it on
 # two cores. It is not timed again, and the tables show its processor time.
 _OUT_OF_REACH = 2.5
+# Below this many seconds, one reading of the processor time is too rough to rule anyone out.
+_NOISE = 0.01
 # A peer is cut off at this many times the best peer's processor time, but not within a second.
 _HOPELESS = 5.0
 # Runs are repeated for this long, or `_FEWEST_RUNS` times if that fits into `_LONG_SECONDS`.
@@ -60,7 +62,7 @@ class Referee:
         entries, best = sorted(self.entries[contender.name], key=_rank), self.calibrated(contender)
         if "cost" not in best or self.race.unit != "s":
             return best
-        if not contender.ours and best["cost"] > _OUT_OF_REACH * self._pace():
+        if not contender.ours and best["cost"] > _OUT_OF_REACH * self._pace() + _NOISE:
             return best | {"rough": True}
         close = [e for e in entries[:2] if e.get("cost", math.inf) <= _OUT_OF_REACH * best["cost"]]
         best = min(

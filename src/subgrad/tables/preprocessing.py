@@ -1,0 +1,95 @@
+"""Apply learned preprocessing to a batch of rows. Nothing here depends on the other batches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from subgrad.arrays import Array, Values
+from subgrad.tables.features import Category, Feature, Indexed, Number
+from subgrad.tables.names import counted, quoted
+from subgrad.tables.table import Table
+
+# Up to this many matrix columns per table column, dense products beat sparse ones.
+_DENSE_GROWTH = 6
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """The features of a model, in the order of its coefficients."""
+
+    features: list[Feature]
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """One name for each column of the design matrix."""
+        return [name for feature in self.features for name in feature.feature_names]
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """For each column of the design matrix, the table's column that it comes from."""
+        return [
+            name if isinstance(feature, Indexed) else feature.name
+            for feature in self.features
+            for name in feature.feature_names
+        ]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `transform` returns a sparse matrix, as it does for many levels."""
+        many_levels = len(self.feature_names) > _DENSE_GROWTH * len(self.features)
+        return many_levels or any(isinstance(feature, Indexed) for feature in self.features)
+
+    def transform(self, table: Table) -> tuple[Values, Counter[str]]:
+        """The design matrix, and by feature the number of cells that were empty or unseen."""
+        replaced: Counter[str] = Counter()
+        columns = self._find_columns(table)
+
+        def block(feature: Feature) -> Values:
+            values, replaced[feature.name] = feature.encode(table, columns[feature.name])
+            return values[:, None] if isinstance(feature, Number) else values
+
+        if self.is_sparse:
+            blocks = [sparse.csc_array(block(feature)) for feature in self.features]
+            return sparse.hstack(blocks, format="csc"), +replaced
+        matrix: Array = np.empty((len(table), len(self.feature_names)), order="F")
+        edges = np.cumsum([0, *(len(feature.feature_names) for feature in self.features)])
+        for feature, (start, stop) in zip(self.features, pairwise(edges), strict=True):
+            if sparse.issparse(values := block(feature)):
+                values.toarray(out=matrix[:, start:stop])
+            else:
+                matrix[:, start:stop] = values
+        return matrix, +replaced
+
+    def describe(self, replaced: Counter[str]) -> list[str]:
+        """The counts that `transform` returned, in words."""
+        notes = []
+        for feature in (feature for feature in self.features if feature.name in replaced):
+            count, name = replaced[feature.name], quoted(feature.name)
+            if isinstance(feature, Number):
+                mean = f"the training mean, {feature.fill:.6g}"
+                notes.append(f"{name}: {counted(count, 'empty cell')} took {mean}.")
+            elif isinstance(feature, Category):
+                reference = f"the most common one, {quoted(feature.levels[0])}"
+                notes.append(
+                    f"{name}: {counted(count, 'row')} with an unseen level took {reference}."
+                )
+            else:
+                notes.append(f"Ignored {counted(count, 'value')} in columns that the model lacks.")
+        return notes
+
+    def _find_columns(self, table: Table) -> dict[str, str]:
+        """Each feature's column in this table, which may spell its name otherwise."""
+        columns = {
+            feature.name: "" if isinstance(feature, Indexed) else table.names.find(feature.name)
+            for feature in self.features
+        }
+        for name, column in columns.items():
+            if name != column and column in columns:
+                raise ValueError(f"{table.source} has {quoted(column)} but no {quoted(name)}.")
+        return columns

@@ -1,0 +1,91 @@
+"""Excel and OpenDocument workbooks."""
+
+from typing import Literal
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from subgrad.tables import layout
+from subgrad.tables.cells import decimal_mark, filled_text
+from subgrad.tables.names import Names, listed, quoted
+from subgrad.tables.table import Request, Table
+
+_PLAIN = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
+
+
+def read_workbook(data: bytes, source: str, request: Request) -> Table:
+    """Read the sheet that was asked for, or else the first that has the expected columns."""
+    try:
+        book = fastexcel.read_excel(data)
+        sheets = book.sheet_names
+        if request.sheet is not None:
+            sheets = [Names(sheets, "sheet", source).find(request.sheet)]
+        texts = {sheet: _load(book, sheet, "string") for sheet in sheets}
+        headers = {sheet: layout.find_header(_top(text), request) for sheet, text in texts.items()}
+        most = max(found for _, found in headers.values())
+        suitable = [sheet for sheet in sheets if headers[sheet][1] == most]
+        sheet = suitable[0] if most else max(sheets, key=lambda sheet: texts[sheet].height)
+        if texts[sheet].is_empty():
+            raise ValueError(f"{source} is empty.")
+        table = _table(book, sheet, texts[sheet], headers[sheet][0], source, request)
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"{source} cannot be read as a workbook: {reason}") from None
+    if len(suitable) > 1:
+        others = f"--sheet chooses among {listed(suitable)}"
+        return table.noting(f"Read the sheet {quoted(sheet)}; {others}.")
+    return table.noting(f"Read the sheet {quoted(sheet)}.") if len(sheets) > 1 else table
+
+
+def _load(
+    book: fastexcel.ExcelReader, sheet: str, kind: Literal["string", "float"]
+) -> pl.DataFrame:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+
+
+def _top(text: pl.DataFrame) -> layout.Grid:
+    return text.head(layout.HEADER_WITHIN).fill_null("").rows()
+
+
+def _table(
+    book: fastexcel.ExcelReader,
+    sheet: str,
+    text: pl.DataFrame,
+    header: int,
+    source: str,
+    request: Request,
+) -> Table:
+    """Join two readings of a sheet: the one as text has the words, but rounds the numbers."""
+    names = layout.column_names(_top(text)[header], source, header + 1)
+    as_text = layout.text_columns(names, request)
+    text, floats = text[header + 1 :], _load(book, sheet, "float")[header + 1 :]
+    plain = [
+        written.str.contains(_PLAIN) & exact.is_not_null()
+        for written, exact in zip(text, floats, strict=True)
+    ]
+    words = [
+        filled_text(written.filter(~is_plain)).drop_nulls()
+        for written, is_plain in zip(text, plain, strict=True)
+    ]
+    sample = (word for column in words for word in column.head(layout.HEADER_WITHIN))
+    decimal = request.decimal or decimal_mark(sample)
+    if decimal == ",":  # Then 1.234 stored as text has a thousands mark.
+        body = book.load_sheet(
+            sheet, header_row=None, skip_rows=header + 1, schema_sample_rows=None
+        )
+        stored = zip(names, body.selected_columns, strict=False)
+        as_text |= {name for name, column in stored if column.dtype == "string"}
+    columns = []
+    for name, written, exact, is_plain, others in zip(
+        names, text, floats, plain, words, strict=True
+    ):
+        if others.is_empty() and is_plain.any() and name not in as_text:
+            columns.append(exact.alias(name))
+        else:
+            in_full = exact.cast(pl.String).str.strip_suffix(".0")
+            rounded = is_plain & (written.cast(pl.Float64, strict=False) != exact)
+            columns.append(in_full.zip_with(rounded, written).alias(name))
+    rows = np.arange(text.height) + header + 2
+    table = Table(pl.DataFrame(columns), source, rows, decimal, bool(request.decimal))
+    return layout.tidy(table, header + 1)

@@ -4,6 +4,8 @@ A library is imported where it is used, since no one environment holds them all.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -130,9 +132,15 @@ def celer(problem: Problem, tol: float) -> tuple:
 
 
 def celer_cv(problem: Problem, tol: float, threads: int = 1) -> None:
-    import celer
+    """The folds' paths alone: celer's own `LassoCV` does not run with scikit-learn 1.9."""
+    from sklearn.model_selection import KFold
 
-    _fit(celer.LassoCV(alphas=problem.alphas, cv=FOLDS, tol=tol, n_jobs=threads), problem)
+    def path(split: tuple) -> tuple:
+        X, y = np.asfortranarray(problem.X[split[0]]), problem.y[split[0]]
+        return celer(replace(problem, X=X, y=y, centred=False), tol)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(path, KFold(FOLDS).split(problem.y)))
 
 
 def skglm(problem: Problem, tol: float) -> tuple:

@@ -10,3 +10,10 @@ Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = Any
 
 EPS = sys.float_info.epsilon
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot change `array`. Kernels compile once for these, whatever the source."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

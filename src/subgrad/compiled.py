@@ -56,6 +56,12 @@ def record(cls: R) -> R:
     return cls
 
 
+@register_jitable(**{**_INLINED, "fastmath": False})
+def difference(a: float, b: float) -> float:
+    """a - b, rounded once. A plain `-` in a kernel may be moved out of a sum, and then cancel."""
+    return a - b
+
+
 _methods: dict[str, dict[type, Callable[..., Any]]] = {}
 
 

@@ -5,11 +5,12 @@ default threading layer aborts the process when two fits run at once.
 """
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -31,6 +32,43 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(core_count(), thread_name_prefix="subgrad")
 
 
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _SerialBlas:
+    """A context in which BLAS uses one thread, so that its idle threads do not spin on our cores.
+
+    The setting belongs to the process, so the last thread to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._saved: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._depth += 1
+            if self._depth == 1:
+                self._saved = [library.num_threads for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if self._depth == 0:
+                for library, count in zip(_blas_libraries(), self._saved, strict=True):
+                    library.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()
+
+
 def split(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
     """Call `task(start, stop)` on slices that cover `range(count)`; `work` is the total cost.
 
@@ -40,5 +78,14 @@ def split(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
     if parts <= 1:
         return [task(0, count)]
     first, *others = pairwise(count * part // parts for part in range(parts + 1))
-    futures = [_pool(os.getpid()).submit(task, *span) for span in others]
-    return [task(*first), *(future.result() for future in futures)]
+    with serial_blas:
+        futures = [_pool(os.getpid()).submit(task, *span) for span in others]
+        return [task(*first), *(future.result() for future in futures)]
+
+
+def split_sum(task: Callable[[int, int], Any], count: int, work: float) -> Any:
+    """The sum of the fresh arrays that `split` returns."""
+    total, *others = split(task, count, work)
+    for other in others:
+        total += other
+    return total

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: thin names over one loss × penalty model."""

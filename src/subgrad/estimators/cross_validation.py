@@ -1,0 +1,290 @@
+"""Choosing `alpha` or `C` by cross-validating a whole path."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from subgrad.arrays import Array
+from subgrad.estimators.folds import Folds
+from subgrad.estimators.model import LinearModel
+from subgrad.estimators.options import Options
+from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
+from subgrad.estimators.regressors import ElasticNet
+from subgrad.linear import Path, Problem
+from subgrad.progress import Progress
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Rule = Literal["min", "1se"]
+
+
+class CrossValidated(BaseEstimator, ABC):
+    """See `PathCV`."""
+
+    cv: Any
+    scoring: Any
+    rule: Rule
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score every value on every fold, then fit all rows at the best.
+
+        `groups` labels the rows, for a splitter such as `GroupKFold`.
+        """
+        if self.rule not in ("min", "1se"):
+            raise ValueError(f'rule must be "min" or "1se", not {self.rule!r}.')
+        best = None
+        for model in self._candidates():
+            search = _Search(
+                self, model, X, y, sample_weight, groups, best.splits if best else None
+            )
+            if best is None or search.means.max() > best.means.max():
+                best = search
+        assert best is not None
+        return self._adopt(best)
+
+    def predict(self, X: Any) -> Array:
+        """The predictions of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the mean held-out score, with its standard error, against the parameter."""
+        import subgrad
+
+        return subgrad.__getattr__("plot").cv_curve(self, ax)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    @abstractmethod
+    def _candidates(self) -> list[LinearModel]:
+        """Unfitted estimators, each of which gets a path."""
+
+    @abstractmethod
+    def _grid(self) -> tuple[Any, int, float | None]:
+        """The `values`, `n_values` and `ratio` of `regularization_path`."""
+
+    def _adopt(self, search: _Search) -> Self:
+        model, problems, values = search.model, search.problems, search.values
+        self.values_, self.scores_ = values, search.scores
+        self.mean_scores_, self.score_errors_ = search.means, search.errors
+        self.best_index_ = index = search.choose(self.rule)
+        self.best_value_, self.best_score_ = float(values[index]), float(search.means[index])
+        path = model._solve(problems, values)
+        self.path_ = RegularizationPath.of(model, values, path)
+        setattr(model, model._parameter, self.best_value_)
+        start = path.coefs[index], path.intercepts[index]
+        self.best_estimator_: Any = model._adopt(
+            problems, model._solve(problems, values[[index]], start)
+        )
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: v for name, v in vars(model).items() if name.endswith("_")})
+        return self
+
+
+class _Search:
+    """One estimator's held-out scores, by fold and value."""
+
+    def __init__(
+        self,
+        owner: CrossValidated,
+        model: LinearModel,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        splits: list[tuple[Array, Array]] | None,
+    ) -> None:
+        self.model, self._scoring = model, owner.scoring
+        self.problems = model._problems(model._data(X, y, sample_weight))
+        self.values = path_values(model, self.problems, *owner._grid())
+        self.splits = splits or self._split(owner.cv, X, y, groups)
+        self._given = X, y, sample_weight
+        self._folds = Folds(self.problems[0], self.splits, len(self.values))
+        scored = [k for k in range(len(self._folds)) if self._folds.held_out_weight(k) > 0]
+        if not scored:
+            raise ValueError("No test fold has a row with any weight.")
+        self.scores = np.empty((len(scored), len(self.values)))
+        with Progress("Cross-validating", len(scored)) as progress:
+            for done, fold in enumerate(scored):
+                progress.update(done)
+                self.scores[done] = self._score_fold(fold)
+        self.means = self.scores.mean(axis=0)
+        if np.isnan(self.means).all():
+            raise ValueError("The scorer returned NaN in some fold for every value.")
+        self.errors = self.scores.std(axis=0) / np.sqrt(max(len(scored) - 1, 1))
+
+    def choose(self, rule: Rule) -> int:
+        """The strongest penalty whose score is the best, or within a standard error of it."""
+        best = np.nanargmax(self.means)
+        enough = self.means[best] - (self.errors[best] if rule == "1se" else 0.0)
+        strengths, _ = self.model._strengths(self.values, self.problems[0].data)
+        return int(np.where(self.means >= enough, strengths, -1.0).argmax())
+
+    def _split(self, cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]]:
+        from sklearn.model_selection import check_cv  # slow to import
+
+        rows = np.arange(self.problems[0].data.shape[0])
+        y = np.asarray(y).reshape(len(rows))
+        splitter = check_cv(cv, y, classifier=is_classifier(self.model))
+        splits = splitter.split(X if hasattr(X, "shape") else rows, y, groups)
+        return [(rows[train], rows[test]) for train, test in splits]
+
+    def _score_fold(self, fold: int) -> Array:
+        problems = self.model._problems(self._folds.training(fold))
+        path = self.model._solve(problems, self.values)
+        if self._scoring is not None:
+            return self._apply_scorer(problems, path, self.splits[fold][1])
+        losses = partial(self.model._held_out_losses, self.problems[0].loss)
+        return -self._folds.held_out_losses(fold, path, losses)
+
+    def _apply_scorer(self, problems: list[Problem], path: Path, test: Array) -> Array:
+        from sklearn.metrics import check_scoring  # slow to import
+
+        scorer, fitted = check_scoring(self.model, self._scoring), copy.copy(self.model)
+        X, y, weights = (
+            v if v is None else _safe_indexing(v, test) for v in indexable(*self._given)
+        )
+        weighted = {} if weights is None else {"sample_weight": weights}
+        scores = np.empty(len(self.values))
+        for index, value in enumerate(self.values):
+            setattr(fitted, fitted._parameter, value)
+            scores[index] = scorer(fitted._adopt(problems, path, index), X, y, **weighted)
+        return scores
+
+
+def _estimator_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.estimator, method))
+
+
+@dataclass(eq=False, repr=False)
+class PathCV(MetaEstimatorMixin, CrossValidated):
+    """Chooses an estimator's `alpha` or `C` by cross-validation, and fits all rows with it.
+
+    Standardising, and whatever else the estimator learns, happens inside each training fold.
+
+    Args:
+        estimator: Any of subgrad's estimators.
+        cv: A number of folds, or any scikit-learn splitter or list of splits.
+        rule: "min" takes the best mean score. "1se" takes the strongest penalty whose mean score
+            is within one standard error of that.
+        values, n_values, ratio: The values to try, as in `regularization_path`.
+        scoring: Any scikit-learn scorer. The default is minus the estimator's own mean loss
+            (the squared error for least squares).
+
+    Attributes:
+        best_estimator_: The fit to all rows, whose fitted attributes this object shares.
+        best_value_, best_index_, best_score_: The choice.
+        values_, scores_: The values tried and their scores, by fold. Greater is better.
+        mean_scores_, score_errors_: The scores' means and standard errors over the folds.
+        path_: The `RegularizationPath` on all rows.
+
+    >>> from subgrad import Lasso
+    >>> X = np.random.default_rng(0).normal(size=(60, 5))
+    >>> model = PathCV(Lasso(), rule="1se").fit(X, 3 * X[:, 1] + np.sin(np.arange(60)))
+    >>> np.flatnonzero(model.coef_)
+    array([1])
+    """
+
+    estimator: Any
+    cv: Any = 5
+    rule: Rule = "min"
+    _: KW_ONLY
+    values: Any = None
+    n_values: int = 100
+    ratio: float | None = None
+    scoring: Any = None
+
+    @_estimator_has("decision_function")
+    def decision_function(self, X: Any) -> Array:
+        """The scores of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.decision_function(X)
+
+    @_estimator_has("predict_proba")
+    def predict_proba(self, X: Any) -> Array:
+        """The probabilities of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The estimator's own score: R² or accuracy."""
+        check_is_fitted(self)
+        return self.best_estimator_.score(X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+    def _candidates(self) -> list[LinearModel]:
+        return [fresh_model(self.estimator)]
+
+    def _grid(self) -> tuple[Any, int, float | None]:
+        return self.values, self.n_values, self.ratio
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LassoCV(RegressorMixin, Options, CrossValidated):
+    """`PathCV(Lasso(...))` under scikit-learn's names. `Options` lists the other parameters.
+
+    `alphas` is the values to try, or how many, down to `eps` of the largest. Once fitted it has
+    `alpha_`, `alphas_` and `mse_path_` (values by folds), beside the attributes of `PathCV`.
+
+    >>> X = np.random.default_rng(0).normal(size=(60, 5))
+    >>> LassoCV().fit(X, 3 * X[:, 1]).coef_.round(1)
+    array([0., 3., 0., 0., 0.])
+    """
+
+    alphas: Any = 100
+    eps: float = 1e-3
+    cv: Any = 5
+    rule: Rule = "min"
+    scoring: Any = None
+    l1_ratio: Any = 1.0
+
+    def _candidates(self) -> list[LinearModel]:
+        options = {field.name: getattr(self, field.name) for field in fields(Options)}
+        if np.size(self.l1_ratio) == 0:
+            raise ValueError("l1_ratio must be a number or a list of at least one.")
+        return [ElasticNet(l1_ratio=r, **options) for r in np.ravel(self.l1_ratio).tolist()]
+
+    def _grid(self) -> tuple[Any, int, float | None]:
+        if isinstance(self.alphas, Integral):
+            return None, int(self.alphas), self.eps
+        return self.alphas, 100, self.eps
+
+    def _adopt(self, search: _Search) -> Self:
+        super()._adopt(search)
+        self.alpha_, self.alphas_, self.l1_ratio_ = (
+            self.best_value_,
+            self.values_,
+            search.model.l1_ratio,
+        )
+        if self.scoring is None:
+            self.mse_path_ = -self.scores_.T
+        return self
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ElasticNetCV(LassoCV):
+    """`LassoCV` with a ridge in the mix. Given a list for `l1_ratio`, it chooses `l1_ratio_` too.
+
+    >>> X = np.random.default_rng(0).normal(size=(60, 5))
+    >>> ElasticNetCV(l1_ratio=[0.1, 0.9]).fit(X, 3 * X[:, 1]).l1_ratio_
+    0.9
+    """
+
+    l1_ratio: Any = 0.5

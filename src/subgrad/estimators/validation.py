@@ -1,0 +1,135 @@
+"""Checks on what users pass to estimators. Each error names its cause."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from subgrad.arrays import Array
+from subgrad.linear import Data
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_matrix(estimator: Any, X: Any, *, fitting: bool) -> Any:
+    """X as a float array or sparse matrix, copied only if it must be. Notes or checks its names."""
+    matrix = X
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
+        matrix = check_array(
+            X,
+            accept_sparse=("csr", "csc"),
+            dtype=list(_FLOATS),
+            ensure_all_finite=False,
+            estimator=estimator,
+            input_name="X",
+        )
+    validate_data(
+        estimator, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True
+    )
+    return matrix
+
+
+def check_finite_columns(X: Any, data: Data) -> None:
+    """Raise if the pass that summed up the columns met something that is not a number."""
+    if not math.isfinite(data.spreads.sum()):
+        check_finite_matrix(X)
+        column = np.argmin(np.isfinite(data.spreads))
+        raise ValueError(f"Column {column} of X is too large to square. Change its units.")
+    if not math.isfinite(data.y_spread):
+        raise ValueError("y is too large to square. Change its units.")
+
+
+def check_finite_matrix(X: Any) -> None:
+    """Raise, naming the place, if X holds NaN or infinity."""
+    entries = X.tocoo() if scipy.sparse.issparse(X) else None
+    values = X if entries is None else entries.data
+    if (bad := np.argwhere(~np.isfinite(values))).size:
+        place = tuple(bad[0])
+        row, column = place if entries is None else (entries.row[place], entries.col[place])
+        raise ValueError(
+            f"X contains {_kind(values[place])} in row {row}, column {column}."
+            " Drop that row or fill the value in."
+        )
+
+
+def check_target(estimator: Any, y: Any, count: int) -> Array:
+    """y as a vector with an entry for each of `count` rows."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    if len(y) != count:
+        raise ValueError(f"Inconsistent numbers of samples: X has {count} rows and y has {len(y)}.")
+    return y if y.dtype.kind not in "fc" else finite_vector(y, "y").astype(y.dtype, copy=False)
+
+
+def finite_vector(values: Any, name: str) -> Array:
+    """`values` as finite float64 numbers."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    try:
+        vector = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    if not np.isfinite(vector).all():
+        place = np.argmin(np.isfinite(vector))
+        raise ValueError(f"{name} contains {_kind(vector.flat[place])} at position {place}.")
+    return vector
+
+
+def check_weights(values: Any, name: str, count: int, of: str) -> Array:
+    """A non-negative weight for each of `count` rows or columns, or one for all."""
+    weights = finite_vector(values, name)
+    if weights.shape not in ((), (count,)):
+        raise ValueError(f"{name} has shape {weights.shape}, but X has {count} {of}.")
+    if weights.min() < 0:
+        raise ValueError(f"{name} must not be negative, but holds {weights.min():g}.")
+    return np.broadcast_to(weights, count)
+
+
+def check_sample_weight(sample_weight: Any, count: int) -> Array | None:
+    """The rows' weights, if any."""
+    if sample_weight is None:
+        return None
+    weights = check_weights(sample_weight, "sample_weight", count, "rows")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero. At least one must be positive.")
+    return weights
+
+
+def check_number(
+    value: Any, name: str, low: float, high: float = math.inf, ends: str = "[)"
+) -> float:
+    """`value` as a float between `low` and `high`; `ends` has the interval's brackets."""
+    if isinstance(value, float | Real):
+        number = float(value)
+        above = number >= low if ends[0] == "[" else number > low
+        if above and (number <= high if ends[1] == "]" else number < high):
+            return number
+    raise ValueError(
+        f"{name} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}."
+    )
+
+
+def check_count(value: Any, name: str) -> int:
+    """`value` as a positive integer."""
+    if not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    """`value` as True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _kind(value: float) -> str:
+    return "NaN" if np.isnan(value) else "infinity"

@@ -1,0 +1,53 @@
+"""A loss of Xw + b plus a penalty on w, solved to a proved duality gap.
+
+Build `Rows`, a `Loss` and a `Penalty` into a `Problem`. `solve_path` then solves it at some
+strengths of the penalty, and `iterates` yields the certified points on the way.
+"""
+
+from subgrad.linear.data import Data, Point, Rows
+from subgrad.linear.design import predict
+from subgrad.linear.iterate import Iterate
+from subgrad.linear.losses import (
+    LogisticLoss,
+    Loss,
+    MultinomialLoss,
+    ResidualLoss,
+    huber_loss,
+    squared_loss,
+)
+from subgrad.linear.penalty import Penalty
+from subgrad.linear.problem import Problem
+from subgrad.linear.solve import (
+    MESSAGES,
+    Path,
+    iterates,
+    largest_strength,
+    method_name,
+    solve_path,
+    uncentre,
+    warm_start,
+)
+
+__all__ = [
+    "MESSAGES",
+    "Data",
+    "Iterate",
+    "LogisticLoss",
+    "Loss",
+    "MultinomialLoss",
+    "Path",
+    "Penalty",
+    "Point",
+    "Problem",
+    "ResidualLoss",
+    "Rows",
+    "huber_loss",
+    "iterates",
+    "largest_strength",
+    "method_name",
+    "predict",
+    "solve_path",
+    "squared_loss",
+    "uncentre",
+    "warm_start",
+]

@@ -1,0 +1,162 @@
+"""The rows of a problem (X, y and weights), which engines reach only through sums over them."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear.design import ColumnStatistics, as_design
+from subgrad.linear.losses import Loss
+
+T = TypeVar("T")
+
+
+class Point(NamedTuple):
+    """One or more models for the centred data: a row of `coefs` and of `intercepts` for each.
+
+    An engine that has the rows at hand may add their `scores`, to save a pass over X, and
+    `duals`, if the derivative of the loss does not settle them.
+    """
+
+    coefs: Array
+    intercepts: Array
+    scores: Array | None = None
+    duals: Array | None = None
+
+
+class Fit(NamedTuple):
+    """What a `Point` means for each row."""
+
+    scores: Array
+    losses: Array
+    duals: Array
+
+
+class Data(ABC):
+    """Rows whose weights sum to 1. With an intercept, X is centred, and y if the loss allows.
+
+    Attributes:
+        entries: How many numbers X stores.
+        statistics: The weighted means and standard deviations of the user's columns.
+        spreads: Each column's root mean square, after any centring.
+        y_offset, y_spread: What y lost by centring, and its root mean square after that.
+        total_weight: The sum of the user's weights.
+        moments: Σ s a aᵀ over the rows a = (x, y), after centring, if it is known.
+    """
+
+    shape: tuple[int, int]
+    entries: int
+    is_sparse: bool
+    has_intercept: bool
+    statistics: ColumnStatistics
+    spreads: Array
+    y_offset: float
+    y_spread: float
+    total_weight: float
+    moments: Array | None = None
+
+    @abstractmethod
+    def total(self, function: Callable[..., T], *arguments: Any) -> T:
+        """The sum of `function(rows, *arguments)` over blocks of `Rows`; tuples add by entry."""
+
+    @abstractmethod
+    def restrict(self, columns: Array, earlier: Self | None = None) -> Self:
+        """The chosen columns. `earlier`, a restriction to the first of them, is used up."""
+
+
+class Rows(Data):
+    """Rows in this process's memory. `source` is X and y as they were given."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Array,
+        weights: Array | None,
+        *,
+        intercept: bool,
+        centre_y: bool,
+        statistics: ColumnStatistics | None = None,
+    ) -> None:
+        self.source, self._centre_y = (X, y), centre_y
+        self.total_weight = float(len(y) if weights is None else weights.sum())
+        self.weights = (
+            np.full(len(y), 1 / len(y)) if weights is None else weights / self.total_weight
+        )
+        self.design, self.statistics = as_design(
+            X, self.weights, centred=intercept, statistics=statistics
+        )
+        self.has_intercept, self.y_offset = intercept, 0.0
+        if intercept and centre_y:
+            # Starting from one of the values makes a constant y exactly 0.
+            pivot = y[self.weights.argmax()]
+            self.y_offset = float(pivot + self.weights @ (y - pivot))
+        self.y = y - self.y_offset
+        self.y_spread = float(np.sqrt(self.weights @ self.y**2))
+        self._describe_design()
+
+    def total(self, function: Callable[..., T], *arguments: Any) -> T:
+        return function(self, *arguments)
+
+    def restrict(self, columns: Array, earlier: Rows | None = None) -> Rows:
+        rows = copy.copy(self)
+        rows.design = self.design.select(columns, earlier.design if earlier else None)
+        rows.statistics = ColumnStatistics(*(values[columns] for values in self.statistics))
+        rows.moments = None
+        rows._describe_design()
+        return rows
+
+    def reweighted(self, factors: Array, statistics: ColumnStatistics | None = None) -> Rows:
+        """The same rows with each weight times its factor, as in a training fold."""
+        return Rows(
+            *self.source,
+            self.weights * self.total_weight * factors,
+            intercept=self.has_intercept,
+            centre_y=self._centre_y,
+            statistics=statistics,
+        )
+
+    def scores(self, point: Point) -> Array:
+        """Xw + b, with the shape (points, outputs, rows)."""
+        if point.scores is not None:
+            return point.scores
+        coefs = point.coefs.reshape(point.intercepts.size, self.shape[1])
+        scores = self.design.product(coefs).reshape(*point.intercepts.shape, -1)
+        scores += point.intercepts[..., None]
+        return scores
+
+    def fit(self, loss: Loss, point: Point) -> Fit:
+        """The scores, losses and duals at `point`."""
+
+        def evaluate() -> Fit:
+            scores = self.scores(point)
+            losses, duals = loss.evaluate(scores, self.y)
+            return Fit(scores, losses, duals if point.duals is None else point.duals)
+
+        return self.remember("fit", point, evaluate)
+
+    def pulls(self, duals: Array) -> tuple[Array, Array, Array]:
+        """Xᵀ S u as flat rows, Σ s u, and Σ s u² for each point."""
+        weighted = duals * self.weights
+        slopes = self.design.correlate(weighted.reshape(-1, self.shape[0]))
+        squares = np.einsum("bkn,bkn->b", weighted, duals)
+        return slopes.reshape(len(duals), -1), weighted.sum(axis=-1), squares
+
+    def remember(self, slot: str, key: object, compute: Callable[[], T]) -> T:
+        """`compute()`, unless the last call for this slot had the very same key."""
+        kept = self._memory.get(slot)
+        if kept is None or kept[0] is not key:
+            self._memory.pop(slot, None)
+            del kept  # its memory is free again before the next is taken
+            kept = self._memory[slot] = key, compute()
+        return kept[1]
+
+    def _describe_design(self) -> None:
+        design = self.design
+        self.shape, self.entries, self.is_sparse = design.shape, design.entries, design.is_sparse
+        self.spreads = design.spreads
+        self._memory: dict[str, tuple[object, Any]] = {}

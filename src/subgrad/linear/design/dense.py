@@ -1,0 +1,186 @@
+"""A dense design in C or Fortran order, float32 or float64, used where it lies."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from subgrad.arrays import Array, read_only
+from subgrad.linear.design import dense_kernels as kernels
+from subgrad.linear.design.base import ColumnStatistics, Design
+from subgrad.threads import split, split_sum
+
+# BLAS may read X itself, and leave the offsets for later, while they are within this many
+# spreads of 0. A product then loses that factor in accuracy, and a Gram matrix its square.
+_NEAR_FOR_PRODUCTS, _NEAR_FOR_GRAM = 100.0, 3.0
+# Centred copies are made a tile at a time: one that stays in cache, yet keeps BLAS busy.
+_TILE_ENTRIES, _TILE_LENGTH = 40_000, 256
+# One BLAS call does at most this many multiplications, so that Ctrl-C is heard.
+_WORK_PER_CALL = 4e9
+# BLAS multiplies about this many times in the time that it takes to stream one number.
+_BLAS_SPEEDUP = 12
+
+
+class DenseDesign(Design):
+    """See `Design`."""
+
+    is_sparse = False
+
+    def __init__(self, lines: Array, by_column: bool, offsets: Array, spreads: Array) -> None:
+        self._lines, self._by_column = read_only(lines), by_column
+        self._matrix = self._lines.T if by_column else self._lines
+        self._room = lines  # a selection's lines, and space for more
+        self.shape, self.entries = self._matrix.shape, lines.size
+        self.offsets, self.spreads = offsets, spreads
+
+    @classmethod
+    def wrap(
+        cls, X: Array, weights: Array, centred: bool, statistics: ColumnStatistics | None
+    ) -> tuple[DenseDesign, ColumnStatistics]:
+        """See `as_design`."""
+        by_column = X.flags.f_contiguous and not X.flags.c_contiguous
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        lines = np.ascontiguousarray(X.T if by_column else X, dtype=dtype)
+        if statistics is None:
+            # Sums about one of the rows do not cancel, and are exactly 0 in a constant column.
+            shift = X[weights.argmax()].astype(np.float64)
+            sums = cls(lines, by_column, shift, shift).sums(weights)
+            statistics = ColumnStatistics.from_sums(shift, *sums)
+        return cls(lines, by_column, *statistics.about_origin(centred)), statistics
+
+    def product(self, coefs: Array) -> Array:
+        if self.entries > _TILE_ENTRIES and not (self._by_column and len(coefs) == 1):
+            support = np.flatnonzero(coefs.any(axis=0))
+            if 6 * support.size < self.shape[1]:
+                return self.select(support)._multiply(coefs[:, support], transposed=False)
+        return self._multiply(coefs, transposed=False)
+
+    def correlate(self, vectors: Array) -> Array:
+        return self._multiply(vectors, transposed=True)
+
+    def sums(self, weights: Array) -> Array:
+        part = partial(kernels.sums, self._lines, self._by_column, self.offsets, weights)
+        return split_sum(part, len(self._lines), self.entries)
+
+    def gram(self, weights: Array, first: int = 0) -> Array:
+        width = self.shape[1]
+        rows = np.flatnonzero(weights)
+        work = rows.size * width * (width - first)
+        heaviest = weights.max()
+        in_place = (
+            self.entries > _TILE_ENTRIES
+            and weights.min() == heaviest
+            and self._reach <= _NEAR_FOR_GRAM
+        )
+        if in_place:
+            length = int(_WORK_PER_CALL / (width * width)) + _TILE_LENGTH
+        else:
+            length = max(_TILE_ENTRIES // max(width, 1), _TILE_LENGTH)
+            roots, columns = np.sqrt(weights), np.arange(width)
+
+        def part(start: int, stop: int) -> Array:
+            total = np.zeros((width - first, width))
+            for begin in range(start, stop, length):
+                span = slice(begin, min(begin + length, stop))
+                tile = self._matrix[span] if in_place else self._tile(rows[span], columns, roots)
+                total += tile[:, first:].T @ tile
+            return total
+
+        gram = split_sum(part, rows.size, work / _BLAS_SPEEDUP + rows.size * width)
+        if in_place:
+            gram *= heaviest
+            self._centre_gram(gram, weights)
+        return gram
+
+    def select(self, columns: Array, earlier: DenseDesign | None = None) -> DenseDesign:
+        count, kept = len(columns), 0 if earlier is None else earlier.shape[1]
+        if earlier is not None and count <= len(earlier._room):
+            room = earlier._room
+        else:
+            capacity = count if earlier is None else max(min(2 * count, self.shape[1] // 2), count)
+            room = np.empty((capacity, self.shape[0]), self._lines.dtype)
+            if earlier is not None:
+                room[:kept] = earlier._lines
+        added, target = columns[kept:], room[kept:count]
+        if self._by_column:
+            np.take(self._lines, added, axis=0, out=target, mode="clip")
+        else:
+            # A scattered read costs about as much as streaming its whole cache line.
+            part = partial(kernels.gather, self._lines, added, target)
+            split(part, self.shape[0], 8 * target.size)
+        selection = DenseDesign(room[:count], True, self.offsets[columns], self.spreads[columns])
+        selection._room = room
+        return selection
+
+    def columns(self) -> tuple[kernels.DenseColumns, Array]:
+        source = self if self._by_column else self._transposed
+        return kernels.DenseColumns(source._lines, self.offsets), np.zeros_like(self.offsets)
+
+    @cached_property
+    def _transposed(self) -> DenseDesign:
+        return self.select(np.arange(self.shape[1]))
+
+    @cached_property
+    def _reach(self) -> float:
+        """The largest offset in spreads, or infinity if BLAS cannot read X as it is."""
+        if self._lines.dtype != np.float64:
+            return np.inf
+        varying = self.spreads > 0
+        return np.max(np.abs(self.offsets[varying]) / self.spreads[varying], initial=0.0)
+
+    def _multiply(self, vectors: Array, transposed: bool) -> Array:
+        """One vector goes through a kernel, which streams X once; several go through BLAS."""
+        if len(vectors) > 1 and self.entries:
+            return self._multiply_many(vectors, transposed)
+        if not self.entries:
+            return np.zeros((len(vectors), self.shape[transposed]))
+        count, length = self._lines.shape
+        arguments = self._lines, self._by_column, self.offsets, np.ascontiguousarray(vectors[0])
+        if transposed != self._by_column:
+            work = np.count_nonzero(vectors) * length
+            return split_sum(partial(kernels.line_sum, *arguments), count, work)[None]
+        out = np.empty(count)
+        split(partial(kernels.line_dots, *arguments, out), count, self.entries)
+        return out[None]
+
+    def _multiply_many(self, vectors: Array, transposed: bool) -> Array:
+        in_place = self._reach <= _NEAR_FOR_PRODUCTS
+        if in_place and not transposed:
+            vectors = vectors * (self.spreads > 0)
+        # Threads and tiles divide the longer side of X.
+        long_axis = int(self.shape[1] > self.shape[0])
+        count, across = self.shape[long_axis], self.shape[1 - long_axis]
+        length = count if in_place else max(_TILE_ENTRIES // across, _TILE_LENGTH)
+        out = np.empty((len(vectors), count)) if long_axis == transposed else None
+
+        def part(start: int, stop: int) -> Array | float:
+            total: Array | float = 0.0
+            for begin in range(start, stop, length):
+                span = slice(begin, min(begin + length, stop))
+                if in_place:
+                    tile = self._matrix[:, span] if long_axis else self._matrix[span]
+                else:
+                    sides = np.arange(span.start, span.stop), np.arange(across)
+                    tile = self._tile(sides[long_axis], sides[1 - long_axis])
+                tile = tile if transposed else tile.T
+                if out is None:
+                    total += vectors[:, span] @ tile
+                else:
+                    np.matmul(vectors, tile, out=out[:, span])
+            return total
+
+        total = split_sum(part, count, self.entries * (1 + len(vectors) / _BLAS_SPEEDUP))
+        result = total if out is None else out
+        if in_place and transposed:
+            return self._centre_correlations(result, vectors)
+        return self._centre_product(result, vectors) if in_place else result
+
+    def _tile(self, rows: Array, columns: Array, row_scales: Array | None = None) -> Array:
+        """A centred float64 copy of some ascending rows and consecutive columns."""
+        scales = np.ones(rows.size) if row_scales is None else row_scales[rows]
+        first, stop = columns[0], columns[-1] + 1
+        tile = kernels.copy_tile(
+            self._lines, self._by_column, self.offsets, rows, scales, first, stop
+        )
+        return tile.T if self._by_column else tile

@@ -1,0 +1,136 @@
+"""Compiled loops over a dense design.
+
+They see it as contiguous *lines*: its rows in C order, its columns (`by_column`) in Fortran
+order. They subtract the offsets from each entry as they read it, so huge means never cancel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.compiled import difference, kernel, record
+
+
+@record
+class DenseColumns(NamedTuple):
+    """The `Columns` of a dense design."""
+
+    lines: Array
+    offsets: Array
+
+    def dot(self, column: int, weights: Array, vector: Array) -> float:
+        offset, total = self.offsets[column], 0.0
+        if weights.size == 1:
+            for i in range(vector.size):
+                total += difference(self.lines[column, i], offset) * vector[i]
+            return total * weights[0]
+        for i in range(vector.size):
+            total += difference(self.lines[column, i], offset) * weights[i] * vector[i]
+        return total
+
+    def add(self, column: int, amount: float, weights: Array, vector: Array) -> None:
+        offset = self.offsets[column]
+        if weights.size == 1:
+            amount *= weights[0]
+            for i in range(vector.size):
+                vector[i] += amount * difference(self.lines[column, i], offset)
+        else:
+            for i in range(vector.size):
+                vector[i] += amount * weights[i] * difference(self.lines[column, i], offset)
+
+
+@kernel
+def sums(
+    lines: Array, by_column: bool, offsets: Array, weights: Array, start: int, stop: int
+) -> Array:
+    """What some lines add to Σ weights · x and Σ weights · x²."""
+    out = np.zeros((2, offsets.size))
+    firsts, seconds = out[0], out[1]
+    for k in range(start, stop):
+        line = lines[k]
+        if by_column:
+            first = second = 0.0
+            for i in range(line.size):
+                x = difference(line[i], offsets[k])
+                first += weights[i] * x
+                second += weights[i] * x * x
+            firsts[k], seconds[k] = first, second
+        else:
+            weight = weights[k]
+            for j in range(line.size):
+                x = difference(line[j], offsets[j])
+                firsts[j] += weight * x
+                seconds[j] += weight * x * x
+    return out
+
+
+@kernel
+def line_dots(
+    lines: Array, by_column: bool, offsets: Array, vector: Array, out: Array, start: int, stop: int
+) -> None:
+    """out[k] = line k · vector, for k from start to stop."""
+    for k in range(start, stop):
+        line, total = lines[k], 0.0
+        if by_column:
+            for i in range(line.size):
+                total += difference(line[i], offsets[k]) * vector[i]
+        else:
+            for j in range(line.size):
+                total += difference(line[j], offsets[j]) * vector[j]
+        out[k] = total
+
+
+@kernel
+def line_sum(
+    lines: Array, by_column: bool, offsets: Array, vector: Array, start: int, stop: int
+) -> Array:
+    """Σ vector[k] · line k, for k from start to stop."""
+    out = np.zeros(lines.shape[1])
+    for k in range(start, stop):
+        line, amount = lines[k], vector[k]
+        if amount == 0:
+            continue
+        if by_column:
+            offset = offsets[k]
+            for i in range(line.size):
+                out[i] += amount * difference(line[i], offset)
+        else:
+            for j in range(line.size):
+                out[j] += amount * difference(line[j], offsets[j])
+    return out
+
+
+@kernel
+def gather(rows: Array, columns: Array, out: Array, start: int, stop: int) -> None:
+    """out[c, i] = rows[i, columns[c]] for i from start to stop."""
+    # Eight rows at a time fill one cache line of `out`.
+    for begin in range(start, stop, 8):
+        for c in range(columns.size):
+            for i in range(begin, min(begin + 8, stop)):
+                out[c, i] = rows[i, columns[c]]
+
+
+@kernel
+def copy_tile(
+    lines: Array, by_column: bool, offsets: Array, rows: Array, scales: Array, first: int, stop: int
+) -> Array:
+    """Centred lines of ascending `rows`, each times its scale, in columns `first` to `stop`."""
+    offsets = offsets[first:stop]
+    if not by_column:
+        out = np.empty((rows.size, offsets.size))
+        for i in range(rows.size):
+            line, scale = lines[rows[i], first:stop], scales[i]
+            for j in range(line.size):
+                out[i, j] = scale * difference(line[j], offsets[j])
+        return out
+    out = np.empty((offsets.size, rows.size))
+    for j in range(offsets.size):
+        line, offset = lines[first + j, rows[0] : rows[-1] + 1], offsets[j]
+        if line.size == rows.size:
+            for i in range(rows.size):
+                out[j, i] = scales[i] * difference(line[i], offset)
+        else:
+            for i in range(rows.size):
+                out[j, i] = scales[i] * difference(line[rows[i] - rows[0]], offset)
+    return out

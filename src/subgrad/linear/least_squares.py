@@ -1,0 +1,84 @@
+"""The subproblem for the squared loss, which is its own quadratic model at every strength."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from subgrad.arrays import EPS, Array
+from subgrad.linear.data import Rows
+from subgrad.linear.losses import Curvature
+from subgrad.linear.problem import Problem
+from subgrad.linear.quadratic.choice import prefers_gram, quadratic_model
+from subgrad.linear.quadratic.gram import GramModel
+from subgrad.linear.quadratic.model import Precision, QuadraticModel
+from subgrad.linear.subproblem import Outcome, Solved, Subproblem
+
+# What sweeps are expected to take before any have been tried: for a start, and for each strength.
+_FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 80, 25
+# Slopes kept in step with the model drift, so after this many steps they are taken afresh.
+_MAX_STEPS = 5
+
+
+class LeastSquares(Subproblem):
+    """Keeps one model, and extends its Gram matrix and factor as columns arrive."""
+
+    def __init__(self, strength_count: int) -> None:
+        self._expected_sweeps = _FIRST_SWEEPS + _SWEEPS_PER_STRENGTH * strength_count
+        self._spent_sweeps = 0
+        self._model: QuadraticModel = GramModel(np.empty((0, 0)))
+
+    def grow(self, problem: Problem, kept: int) -> None:
+        self.problem, data = problem, problem.data
+        self._spent_sweeps += self._model.sweeps
+        self._model.sweeps = 0
+        if not self._prefers_gram():
+            self._model = quadratic_model(data, _unit_curvature, as_gram=False)
+        elif kept and isinstance(self._model, GramModel):
+            self._model.extend(data.total(_gram_rows, kept))
+        elif data.moments is not None:
+            self._model = GramModel(data.moments[:-1, :-1].copy())
+        else:
+            self._model = GramModel(data.total(_gram_rows, 0))
+
+    def solve(self, strength: float, trail: list[Solved], accuracy: float, budget: int) -> Outcome:
+        if self._model.matrix is None and self._prefers_gram():
+            self.grow(self.problem, 0)
+        model, penalty, last = self._model, self.problem.penalty, trail[-1]
+        coefs, slopes = last.coefs.copy(), last.slopes.copy()
+        noise = 4 * EPS * math.sqrt(2 * last.loss)
+
+        def loss() -> float:
+            return max(last.loss - (last.slopes + slopes) @ (coefs - last.coefs) / 2, 0.0)
+
+        steps = 1
+        if model.is_exact(penalty, strength):
+            model.minimise(penalty, strength, coefs, slopes, Precision(0.0, accuracy, noise))
+        else:
+            if guess := self.extrapolate(strength, trail):
+                slopes -= model.product(guess[0] - coefs)
+                coefs = guess[0]
+            gap = self.seeming_gap(strength, coefs, slopes, loss())
+            while True:
+                precision = Precision.towards(accuracy, gap, noise)
+                model.minimise(penalty, strength, coefs, slopes, precision)
+                gap = self.seeming_gap(strength, coefs, slopes, loss())
+                if gap <= accuracy or steps >= min(budget, _MAX_STEPS):
+                    break
+                steps += 1
+        return Outcome(Solved(strength, coefs, last.intercepts, loss(), slopes), steps)
+
+    def _prefers_gram(self) -> bool:
+        # Once sweeps have cost what the matrix would, it is bought: at worst twice the best.
+        sweeps = max(self._expected_sweeps, self._spent_sweeps + self._model.sweeps)
+        data = self.problem.data
+        return prefers_gram(data, self.problem.penalty, data.shape[1], sweeps)
+
+
+def _unit_curvature(rows: Rows) -> Curvature:
+    return Curvature(np.ones((1, rows.shape[0])))
+
+
+def _gram_rows(rows: Rows, first: int) -> Array:
+    return rows.design.gram(rows.weights, first)

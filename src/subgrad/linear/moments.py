@@ -1,0 +1,135 @@
+"""Least squares on a tall table, from its second moments alone.
+
+The Cholesky factor of the moments of (X, y) is a square table with the same squared loss at
+every point. One pass forms it, and a whole path is then solved and certified on it. Each gap is
+widened by what rounding in the moments could hide; a point that then falls short is left to
+the real rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear.certificate import DualPoint
+from subgrad.linear.data import Data, Point, Rows
+from subgrad.linear.design import ColumnStatistics
+from subgrad.linear.iterate import Iterate
+from subgrad.linear.problem import Problem
+from subgrad.linear.smooth import iterate_smooth
+from subgrad.result import proves_optimal
+
+# The error allowed for in each moment, over the product of its two spreads. Half is added to the
+# diagonal, so that dependent columns still have a factor; rounding takes far less than the rest.
+_ERROR = 2e-13
+# Moments cost about as much as one pass for each of this many columns. A path takes about 20
+# passes, and a single fit 5.
+_COLUMNS_PER_PASS = 40
+# Below this many entries a pass costs less than setting the small table up.
+_SMALL = 60_000
+
+
+def pays_off(problem: Problem, strength_count: int) -> bool:
+    """Whether to solve this many strengths from the moments."""
+    data = problem.data
+    if not problem.loss.is_quadratic or data.entries < _SMALL:
+        return False
+    count, width = data.shape
+    passes = min(4 + strength_count, 25)
+    cheap = data.entries / count <= passes * _COLUMNS_PER_PASS and 4 * width**2 <= data.entries
+    return cheap or data.moments is not None
+
+
+def moments_of(rows: Rows, factors: Array | None = None) -> Array:
+    """Σ s a aᵀ over the centred rows a = (x, y, 1), each weight s times its factor."""
+    weights, width = rows.weights if factors is None else rows.weights * factors, rows.shape[1]
+    moments = np.zeros((width + 2, width + 2))
+    moments[:width, :width] = rows.design.gram(weights)
+    weighted_y = weights * rows.y
+    moments[-2, :-1] = moments[:-1, -2] = (
+        *rows.design.correlate(weighted_y[None])[0],
+        weighted_y @ rows.y,
+    )
+    if factors is not None:
+        sums = *rows.design.correlate(weights[None])[0], weighted_y.sum(), weights.sum()
+        moments[-1] = moments[:, -1] = sums
+    return moments
+
+
+def centre_fold(data: Data, moments: Array) -> tuple[ColumnStatistics, Array] | None:
+    """A fold's statistics and its own moments, from its `moments_of`; None if they would cancel."""
+    moments = moments / moments[-1, -1]
+    means, squares = moments[-1, :-1], moments.diagonal()[:-1]
+    centred = moments[:-1, :-1] - np.outer(means, means)
+    if np.any(4 * centred.diagonal() < squares):
+        return None
+    return ColumnStatistics(
+        data.statistics.means + means[:-1], np.sqrt(centred.diagonal()[:-1])
+    ), centred
+
+
+def iterate_moments(
+    problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int
+) -> Iterator[Iterate]:
+    """Like `iterate_smooth`, but some strengths may end without a status."""
+    data = problem.data
+    if data.moments is None:
+        data.moments = data.total(moments_of)[:-1, :-1]
+    table = _square_table(data.moments)
+    if table is None:
+        return
+    small = Problem(table, problem.loss, problem.penalty)
+    start = Point(start.coefs, np.zeros((1, 1)))
+    ends = [i for i in iterate_smooth(small, strengths, start, tol / 2, max_steps) if i.status]
+    for _, batch in groupby(ends, key=lambda iterate: id(iterate.certificate)):
+        yield from _widen(problem, strengths, list(batch), tol)
+
+
+def _square_table(moments: Array) -> Rows | None:
+    size, squares = len(moments), moments.diagonal()
+    # A column of zeros gets a pivot of its own, and loses it again below.
+    raised = moments + np.diag(np.where(squares > 0, _ERROR / 2 * squares, 1.0))
+    try:
+        factor = np.linalg.cholesky(raised, upper=True) * (squares > 0) * np.sqrt(size)
+    except np.linalg.LinAlgError:
+        return None
+    table = Rows(factor[:, :-1], factor[:, -1], None, intercept=False, centre_y=False)
+    table.moments = moments + np.diag(_ERROR / 2 * squares)
+    return table
+
+
+def _widen(
+    problem: Problem, strengths: Array, batch: list[Iterate], tol: float
+) -> Iterator[Iterate]:
+    """Iterates of the square table that share a certificate, as iterates of the real rows."""
+    data, penalty, certificate = problem.data, problem.penalty, batch[0].certificate
+    point, objectives = certificate.dual.point, certificate.objectives
+    row_strengths = np.ones(len(objectives))
+    row_strengths[[i.row for i in batch]] = strengths[[i.place for i in batch]]
+    size = np.abs(point.coefs) @ data.spreads + data.y_spread
+    # Each slope may be off by this much times its column's spread. To stay feasible, the duals
+    # must shrink by the part that this is of a kink, or pay its square over a ridge.
+    slope_errors = _ERROR * size
+    varying = data.spreads > 0
+    spreads, kinks, ridges = (
+        data.spreads[varying],
+        penalty.kink_sizes[varying],
+        penalty.box.l2[varying],
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        by_kink = np.linalg.norm((spreads / kinks)[kinks > 0]) * objectives
+        by_ridge = (spreads**2 / ridges)[kinks == 0].sum() * slope_errors
+        doubt = slope_errors * (size + 2 * (by_kink + by_ridge) / row_strengths)
+        gaps = np.fmin(certificate.gaps + doubt, objectives)
+    dual = DualPoint(
+        Point(point.coefs, point.intercepts), Point(point.coefs[:, :0], point.intercepts)
+    )
+    widened = certificate._replace(gaps=gaps, dual=dual)
+    optimal = proves_optimal(objectives, gaps, tol)
+    for iterate in batch:
+        yield iterate._replace(
+            certificate=widened, status="optimal" if optimal[iterate.row] else None
+        )

@@ -1,0 +1,122 @@
+"""The subproblem for any smooth loss: the proximal Newton method.
+
+Minimise the loss's quadratic model plus the penalty, then search along the step.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from subgrad.arrays import EPS
+from subgrad.linear.data import Point, Rows
+from subgrad.linear.losses import Curvature, Loss
+from subgrad.linear.problem import Gradient, Problem
+from subgrad.linear.quadratic.choice import prefers_gram, quadratic_model
+from subgrad.linear.quadratic.model import Precision
+from subgrad.linear.recession import Trend, trend
+from subgrad.linear.subproblem import Outcome, Solved, Subproblem
+
+# Rows where the loss is straight get this part of a safe curvature: at first, and at least.
+_FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-10
+# What a model is expected to take in sweeps before any have been tried.
+_FIRST_SWEEPS = 25
+# A model is only so good a guide, and is not worth minimising more finely than this.
+_FINEST_REDUCTION = 0.02
+# Armijo's rule: a step must bring this part of the decrease that its slope promises.
+_SUFFICIENT_DECREASE = 1e-4
+_MAX_SHORTENINGS = 60
+# After this many steps the caller certifies, and so notices a stall and shows progress.
+_MAX_STEPS = 40
+
+
+class ProximalNewton(Subproblem):
+    """Carries its damping, and what models have cost, from one solve to the next."""
+
+    def __init__(self) -> None:
+        self._damping, self._sweeps = _FIRST_DAMPING, float(_FIRST_SWEEPS)
+
+    def grow(self, problem: Problem, kept: int) -> None:
+        self.problem = problem
+
+    def solve(self, strength: float, trail: list[Solved], accuracy: float, budget: int) -> Outcome:
+        problem, last = self.problem, trail[-1]
+        coefs, intercepts = self.extrapolate(strength, trail) or (last.coefs, last.intercepts)
+        point = Point(coefs[None], intercepts[None])
+        gradient = problem.gradient(point)
+        gap, steps, heading = self._gap(strength, point, gradient), 0, Trend.SETTLING
+        while steps < min(budget, _MAX_STEPS):
+            steps += 1
+            moved = self._step(strength, point, gradient, accuracy, gap)
+            if moved is None:
+                break
+            if heading is not Trend.RECEDING:
+                heading = trend(problem, strength, point, moved)
+            point, before, gradient = moved, gradient, problem.gradient(moved)
+            previous_gap, gap = gap, self._gap(strength, point, gradient)
+            if heading is Trend.RECEDING and gradient.loss <= accuracy:
+                break
+            at_rounding = gap >= previous_gap and math.isclose(
+                gradient.loss, before.loss, rel_tol=1e-15
+            )
+            if (gap <= accuracy and heading is not Trend.DRIFTING) or at_rounding:
+                break
+        solved = Solved(strength, point.coefs[0], point.intercepts[0], *gradient[:2])
+        return Outcome(solved, steps, heading is Trend.RECEDING)
+
+    def _gap(self, strength: float, point: Point, gradient: Gradient) -> float:
+        gap = self.seeming_gap(strength, point.coefs[0], gradient.slopes, gradient.loss)
+        imbalance = np.abs(gradient.intercept_slopes).max()
+        return gap + imbalance / gradient.dual_norm if imbalance else gap
+
+    def _step(
+        self, strength: float, point: Point, gradient: Gradient, accuracy: float, gap: float
+    ) -> Point | None:
+        data, loss, penalty = self.problem.data, self.problem.loss, self.problem.penalty
+        model = quadratic_model(
+            data,
+            partial(_curvature, loss, point, self._damping),
+            prefers_gram(data, penalty, data.shape[1], self._sweeps),
+        )
+        coefs = point.coefs[0].copy()
+        slopes = model.eliminate_intercepts(gradient.slopes, gradient.intercept_slopes)
+        precision = Precision.towards(accuracy, gap, 4 * EPS * gradient.dual_norm)
+        precision = precision._replace(reduction=max(precision.reduction, _FINEST_REDUCTION))
+        model.minimise(penalty, strength, coefs, slopes, precision)
+        if model.matrix is None:
+            # Hard models in a row count for more and more, until the Gram matrix is cheaper.
+            self._sweeps = max(
+                _FIRST_SWEEPS, model.sweeps + self._sweeps / 2 * (model.sweeps > 100)
+            )
+        shift = model.intercept_step(coefs - point.coefs[0], gradient.intercept_slopes)
+        return self._search(strength, point, gradient, Point(coefs[None], point.intercepts + shift))
+
+    def _search(
+        self, strength: float, point: Point, gradient: Gradient, target: Point
+    ) -> Point | None:
+        """Backtrack from `target`, and damp the next model by how far that went."""
+        penalty = self.problem.penalty
+        change, shift = target.coefs - point.coefs, target.intercepts - point.intercepts
+        promised = gradient.slopes @ change[0] + gradient.intercept_slopes @ shift[0]
+        promised -= strength * penalty.increase(point.coefs[0], target.coefs[0])
+        length, trial = 1.0, target
+        for _ in range(_MAX_SHORTENINGS):
+            increase = self.problem.mean_loss(trial)[0] - gradient.loss
+            increase += strength * penalty.increase(point.coefs[0], trial.coefs[0])
+            if increase <= 8 * EPS * gradient.loss - _SUFFICIENT_DECREASE * length * promised:
+                factor = 0.1 if length == 1 else 1 / math.sqrt(length)
+                self._damping = min(max(factor * self._damping, _LEAST_DAMPING), 1.0)
+                return trial
+            # The minimum of the parabola through what is known, within safe limits.
+            best = 0.5 * length * promised / (increase + length * promised)
+            length *= min(best, 0.5) if best > 0.1 else 0.1
+            coefs = penalty.nearest(point.coefs + length * change)
+            trial = Point(coefs, point.intercepts + length * shift)
+        return None
+
+
+def _curvature(loss: Loss, point: Point, damping: float, rows: Rows) -> Curvature:
+    fit = rows.fit(loss, point)
+    return loss.curvature(fit.scores, fit.duals, rows.y, damping).of_point(0)

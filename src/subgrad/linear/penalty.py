@@ -1,0 +1,270 @@
+"""The penalty strength · (Σ l1 |w| + Σ l2 w² / 2 + Σ ‖radii ∘ w_g‖₂), within bounds.
+
+Coefficients are flat: output k's weight for column j is coordinate k · columns + j.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from subgrad.arrays import Array, Values
+from subgrad.compiled import inline, kernel
+from subgrad.linear.groups import (
+    Groups,
+    gather_groups,
+    group_norm,
+    group_share,
+    group_sums,
+    resisting_strength,
+    spread_over_members,
+    unresisted,
+)
+from subgrad.maths.elastic_box import ElasticBox
+from subgrad.maths.entrywise import clip
+
+
+class PenaltyTerms(NamedTuple):
+    """For each point: the penalty, the factor that makes its slopes feasible, and the gap then."""
+
+    values: Array
+    scales: Array
+    gaps: Array
+
+
+class Penalty:
+    """A penalty at unit strength. Coordinates with a label in common and a radius form a group."""
+
+    def __init__(
+        self, box: ElasticBox, outputs: int, radii: Array | None = None, labels: Array | None = None
+    ) -> None:
+        self.box, self.outputs, self.size = box, outputs, box.l1.size
+        self.radii = np.zeros(self.size) if radii is None else radii
+        self.labels = labels
+        self.groups = None if labels is None else gather_groups(labels, self.radii)
+
+    @classmethod
+    def build(
+        cls,
+        columns: int,
+        outputs: int = 1,
+        *,
+        l1: Values = 0.0,
+        l2: Values = 0.0,
+        lower: Values = -math.inf,
+        upper: Values = math.inf,
+        radii: Values = 0.0,
+        labels: Array | None = None,
+    ) -> Penalty:
+        """From numbers, or arrays with an entry for each column. `labels` are integers."""
+        fields = np.empty((5, outputs, columns))
+        for field, values in zip(fields, (l1, l2, lower, upper, radii), strict=True):
+            field[:] = values
+        *box, flat_radii = fields.reshape(5, -1)
+        flat_labels = None if labels is None else np.tile(labels, outputs)
+        return cls(ElasticBox(*box), outputs, flat_radii, flat_labels)
+
+    def restrict(self, columns: Array) -> Penalty:
+        """The penalty on the chosen columns, with the others held at 0."""
+        chosen = self.coordinates(columns)
+        labels = None if self.labels is None else self.labels[chosen]
+        return Penalty(self.box.at(chosen), self.outputs, self.radii[chosen], labels)
+
+    def coordinates(self, columns: Array) -> Array:
+        """The coordinates of the chosen columns, output by output."""
+        return (np.arange(0, self.size, self.size // self.outputs)[:, None] + columns).ravel()
+
+    @cached_property
+    def kink_sizes(self) -> Array:
+        """The slope that it takes to move each coordinate, alone, from 0."""
+        return self.box.l1 + self.radii
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether there is neither a kink nor a bound."""
+        box = self.box
+        return not self.kink_sizes.any() and bool(
+            np.isinf(box.upper).all() & np.isinf(box.lower).all()
+        )
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        """Whether some l2 is positive."""
+        return bool(self.box.l2.any())
+
+    @cached_property
+    def is_free(self) -> Array:
+        """Which coordinates cost nothing, within their bounds."""
+        return self.kink_sizes + self.box.l2 == 0
+
+    def nearest(self, coefs: Array) -> Array:
+        """The nearest coefficients within the bounds."""
+        return clip(coefs, self.box.lower, self.box.upper)
+
+    def advance(self, coefs: Array, change: Array) -> Array:
+        """coefs + change, but stopping each coordinate or group at the kink that it would cross."""
+        moved = coefs + change
+        crossed = (self.box.l1 > 0) & (coefs * moved <= 0)
+        if self.groups is not None:
+            turned = group_sums(self.groups, self.radii**2 * coefs * moved) <= 0
+            crossed |= spread_over_members(self.groups, turned) > 0
+        return self.nearest(np.where(crossed, 0.0, moved))
+
+    def increase(self, coefs: Array, moved: Array) -> float:
+        """The penalty at `moved` less that at `coefs`, without cancelling."""
+        return _increase(self.box, self.groups, coefs, moved)
+
+    def stiffness(self, coefs: Array) -> Array:
+        """radius² / the norm of the group: the ridge with the gradient of the groups' norms."""
+        if self.groups is None:
+            return self.radii
+        norms = np.sqrt(group_sums(self.groups, (self.radii * coefs) ** 2))
+        inverses = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
+        return self.radii**2 * spread_over_members(self.groups, inverses)
+
+    def gradient(self, coefs: Array) -> tuple[Array, Array]:
+        """The partial derivatives, and which of them exist."""
+        box, stiffness = self.box, self.stiffness(coefs)
+        exists = (box.lower < coefs) & (coefs < box.upper) & ((coefs != 0) | (box.l1 == 0))
+        if self.groups is not None:
+            exists &= (stiffness > 0) | (self.radii == 0)
+        return box.l1 * np.sign(coefs) + (box.l2 + stiffness) * coefs, exists
+
+    def entry_strengths(self, slopes: Array) -> Array:
+        """For each column at 0, the strength below which `slopes` would move it or its group."""
+        strengths = _entry_strengths(self.box, self.groups, slopes)
+        return strengths if self.outputs == 1 else strengths.reshape(self.outputs, -1).max(axis=0)
+
+    def terms(
+        self, strengths: Array, coefs: Array, slopes: Array, errors: Array, spreads: Array
+    ) -> PenaltyTerms:
+        """The penalty's side of the duality gap, for each row of `coefs` and of `slopes`.
+
+        A slope is only known to within its point's error times its column's spread.
+        """
+        arguments = self.box, self.groups, strengths, coefs, slopes, errors, spreads
+        return PenaltyTerms(*_terms(*arguments))
+
+
+@kernel
+def _increase(box: ElasticBox, groups: Groups | None, coefs: Array, moved: Array) -> float:
+    total = 0.0
+    for j in range(coefs.size):
+        total += box.l1[j] * (abs(moved[j]) - abs(coefs[j]))
+        total += 0.5 * box.l2[j] * (moved[j] - coefs[j]) * (moved[j] + coefs[j])
+    if groups is not None:
+        for g in range(groups.starts.size - 1):
+            members, squares = groups.group(g), 0.0
+            for j in members:
+                squares += groups.radii[j] ** 2 * (moved[j] - coefs[j]) * (moved[j] + coefs[j])
+            if squares != 0:
+                before = group_norm(groups.radii, members, coefs)
+                total += squares / (before + group_norm(groups.radii, members, moved))
+    return total
+
+
+@kernel
+def _entry_strengths(box: ElasticBox, groups: Groups | None, slopes: Array) -> Array:
+    strengths = np.empty(slopes.size)
+    for j in range(slopes.size):
+        pull = abs(unresisted(box.at(j), slopes[j], True))
+        strengths[j] = pull / box.l1[j] if pull > 0 else 0.0
+    if groups is not None:
+        for g in range(groups.starts.size - 1):
+            members = groups.group(g)
+            strength = resisting_strength(box, groups.radii, members, slopes, True)
+            for j in members:
+                strengths[j] = strength
+    return strengths
+
+
+@inline
+def _within_domain(box: ElasticBox, slope: float) -> float:
+    """`slope`, less the rounding error that would make the conjugate infinite."""
+    return clip(slope, -box.l1, box.l1) if unresisted(box, slope, False) else slope
+
+
+@inline
+def _is_grouped(groups: Groups | None, strength: float, j: int) -> bool:
+    return False if groups is None else strength * groups.radii[j] > 0
+
+
+@inline
+def _group_rests(
+    l1: Array, radii: Array, members: Array, strength: float, coefs: Array, slopes: Array
+) -> bool:
+    pull, moved = 0.0, False
+    for j in members:
+        pull += (max(abs(slopes[j]) - strength * l1[j], 0.0) / radii[j]) ** 2
+        moved |= coefs[j] != 0
+    return not moved and pull <= strength**2
+
+
+@kernel
+def _terms(
+    box: ElasticBox,
+    groups: Groups | None,
+    strengths: Array,
+    coefs: Array,
+    slopes: Array,
+    errors: Array,
+    spreads: Array,
+) -> Array:
+    out, size = np.zeros((3, len(coefs))), coefs.shape[1]
+    pulls, shares = np.empty(size), np.empty(size)
+    live, live_groups = np.empty(size + 1, np.int64), np.empty(size, np.int64)
+    for b in range(len(coefs)):
+        strength, w, v = strengths[b], coefs[b], slopes[b]
+
+        # What rests at 0 adds nothing, and most of a sparse model does.
+        count = group_count = 0
+        for j in range(size):
+            if w[j] != 0 or abs(v[j]) > strength * box.l1[j]:
+                live[count] = j
+                count += not _is_grouped(groups, strength, j)
+        singles = count
+        if groups is not None:
+            for g in range(groups.starts.size - 1 if strength > 0 else 0):
+                if not _group_rests(box.l1, groups.radii, groups.group(g), strength, w, v):
+                    live_groups[group_count] = g
+                    group_count += 1
+                    for j in groups.group(g):
+                        live[count] = j
+                        count += 1
+
+        # Within its error a slope has the benefit of the doubt, and the gap pays for that.
+        value, doubt, scale = 0.0, 0.0, 1.0
+        for place in range(count):
+            j = live[place]
+            entry, error = box.at(j).times(strength), errors[b] * spreads[j % spreads.size]
+            left, right = entry.slopes(w[j])
+            pulls[j], shares[j] = clip(clip(v[j], left, right), v[j] - error, v[j] + error), 0.0
+            doubt += abs((pulls[j] - v[j]) * w[j])
+            value += entry.value(w[j])
+            if place < singles and abs(unresisted(entry, pulls[j], False)) * scale > entry.l1:
+                scale = entry.l1 / abs(pulls[j])
+        if groups is not None:
+            for g in live_groups[:group_count]:
+                needed = resisting_strength(box, groups.radii, groups.group(g), pulls, False)
+                scale = min(scale, strength / needed)
+
+        gap = doubt * scale
+        for j in live[:count]:
+            pulls[j] *= scale
+        if groups is not None:
+            for g in live_groups[:group_count]:
+                members = groups.group(g)
+                group_share(box, groups.radii, members, strength, w, pulls, shares)
+                term = strength * group_norm(groups.radii, members, w)
+                value += term
+                for j in members:
+                    term -= shares[j] * w[j]
+                gap += max(term, 0.0)
+        for j in live[:count]:
+            entry = box.at(j).times(strength)
+            gap += max(entry.gap(w[j], _within_domain(entry, pulls[j] - shares[j])), 0.0)
+        out[0, b], out[1, b], out[2, b] = value, scale, gap
+    return out

@@ -1,0 +1,71 @@
+"""Newton's step on the face of the coordinates that are between kinks."""
+
+import numpy as np
+import scipy.sparse.linalg
+
+from subgrad.arrays import Array
+from subgrad.linear.groups import group_sums, spread_over_members
+from subgrad.linear.penalty import Penalty
+from subgrad.linear.quadratic.model import QuadraticModel
+
+# Conjugate gradients stop here, and are tried after as many sweeps, which cost about the same.
+_MAX_ITERATIONS = 100
+# A factorisation of order k takes as long as k over this many sweeps.
+_FACTOR_SPEEDUP = 12
+# Keeps the system positive definite when the face has dependent columns.
+_RIDGE = 1e-12
+# With a ridge, most eigenvalues are the ridge's own. Scaling by the whole diagonal would scatter
+# them; this part of it still tames columns in wild units.
+_DIAGONAL_SHARE = 0.01
+
+
+def newton_price(model: QuadraticModel, coefs: Array) -> float:
+    """About how many sweeps `newton_direction` costs."""
+    return _MAX_ITERATIONS if model.matrix is None else np.count_nonzero(coefs) / _FACTOR_SPEEDUP
+
+
+def newton_direction(
+    model: QuadraticModel,
+    penalty: Penalty,
+    strength: float,
+    coefs: Array,
+    slopes: Array,
+    reduction: float,
+) -> Array:
+    """The step to the minimum of the second-order model of model + penalty on the face."""
+    gradient, smooth = penalty.gradient(coefs)
+    stiffness, groups = penalty.stiffness(coefs), penalty.groups
+    ridge = strength * (penalty.box.l2 + stiffness) + _RIDGE * model.diagonal
+    smooth &= ridge > 0
+    residual = np.where(smooth, slopes - strength * gradient, 0.0)
+    # A group's norm is straight along the group's own direction: its Hessian is ridge - a aᵀ.
+    radial = stiffness * coefs
+    if groups is not None:
+        norms = spread_over_members(groups, group_sums(groups, radial * coefs))
+        radial *= np.sqrt(strength / np.where(norms > 0, norms, 1.0))
+
+    if model.matrix is not None:
+        face, direction = np.flatnonzero(smooth), np.zeros(coefs.size)
+        hessian = model.matrix[face][:, face] + np.diag(ridge[face])
+        if penalty.labels is not None:
+            labels = penalty.labels[face]
+            hessian -= np.outer(radial[face], radial[face]) * (labels[:, None] == labels)
+        scales = 1 / np.sqrt(model.diagonal[face] + ridge[face])
+        scaled = hessian * scales * scales[:, None] + _RIDGE * np.eye(face.size)
+        direction[face] = scales * np.linalg.solve(scaled, scales * residual[face])
+        return direction
+
+    scales = smooth / np.sqrt(np.where(smooth, ridge + _DIAGONAL_SHARE * model.diagonal, 1.0))
+
+    def multiply(vector: Array) -> Array:
+        model.sweeps += 1
+        change = scales * vector
+        image = model.product(change) + ridge * change
+        if groups is not None:
+            image -= radial * spread_over_members(groups, group_sums(groups, radial * change))
+        return scales * image
+
+    operator = scipy.sparse.linalg.LinearOperator((coefs.size,) * 2, multiply, dtype=np.float64)
+    limit = _MAX_ITERATIONS * (10 if penalty.is_smooth else 1)
+    solution, _ = scipy.sparse.linalg.cg(operator, scales * residual, rtol=reduction, maxiter=limit)
+    return scales * solution

@@ -1,0 +1,85 @@
+"""What every quadratic model offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear.penalty import Penalty
+
+
+class Precision(NamedTuple):
+    """How well to minimise a model. A solver uses the measure that suits it.
+
+    Attributes:
+        reduction: The factor by which an iterative solver should shrink its steps.
+        accuracy: The relative error in each slope that an exact solver may leave.
+        noise: The rounding error of a slope, over the spread of its column.
+    """
+
+    reduction: float
+    accuracy: float
+    noise: float
+
+    @classmethod
+    def towards(cls, accuracy: float, gap: float, noise: float) -> Precision:
+        """For bringing a relative `gap` down to `accuracy`, with a little to spare."""
+        return cls(min(max(0.5 * accuracy / gap, 1e-7), 0.3) if gap > 0 else 0.3, accuracy, noise)
+
+
+class QuadraticModel(ABC):
+    """δ ↦ δᵀ Q δ / 2 - slopes · δ, where Q is Xᵀ H X with the intercepts minimised out.
+
+    Attributes:
+        matrix: Q, if it is formed.
+        diagonal: The diagonal of Q.
+        sweeps: The sweeps of coordinate descent spent on it so far, or their equivalent.
+    """
+
+    matrix: Array | None = None
+    diagonal: Array
+    sweeps = 0
+
+    def is_exact(self, penalty: Penalty, strength: float) -> bool:
+        """Whether one call of `minimise` ends at the minimiser, wherever it starts."""
+        return False
+
+    @abstractmethod
+    def minimise(
+        self, penalty: Penalty, strength: float, coefs: Array, slopes: Array, precision: Precision
+    ) -> None:
+        """Move `coefs` towards the minimiser of model + penalty, and keep `slopes` in step."""
+
+    @abstractmethod
+    def eliminate_intercepts(self, slopes: Array, intercept_slopes: Array) -> Array:
+        """The slopes after the intercepts have taken their best step."""
+
+    @abstractmethod
+    def intercept_step(self, change: Array, intercept_slopes: Array) -> Array:
+        """The intercepts' best step, given the coefficients' `change`."""
+
+    @abstractmethod
+    def product(self, change: Array) -> Array:
+        """Q change."""
+
+    @abstractmethod
+    def tracker(self) -> Any:
+        """A `sweeps.Tracker` at δ = 0."""
+
+    @abstractmethod
+    def bilinear(self, tracker: Any, change: Array, change_tracker: Any) -> float:
+        """δᵀ Q change, for the δ that `tracker` has followed."""
+
+
+def pseudo_inverse(matrices: Array) -> Array:
+    """Of the intercepts' curvature, which is singular when all classes can shift together."""
+    if matrices.shape[-1] == 1:
+        return 1 / np.where(matrices > 1e-300, matrices, np.inf)
+    # Scaling first keeps a rare class, whose curvature is tiny, apart from the null direction.
+    diagonals = np.diagonal(matrices, axis1=-2, axis2=-1)
+    scales = 1 / np.sqrt(np.where(diagonals > 1e-300, diagonals, np.inf))
+    both = scales[..., :, None] * scales[..., None, :]
+    return np.linalg.pinv(matrices * both, 1e-13, hermitian=True) * both

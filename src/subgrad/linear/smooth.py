@@ -1,0 +1,171 @@
+"""The engine for smooth losses: solve on a working set, then check against all of X.
+
+A pass over X costs the same for one point as for several, so each round solves a few strengths
+of a path and certifies them together. Those that fall short go again, with the columns that
+they lacked. A strength far below the last is reached through loosely solved ones in between.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear.certificate import Certificate, certify
+from subgrad.linear.data import Point
+from subgrad.linear.iterate import Iterate
+from subgrad.linear.least_squares import LeastSquares
+from subgrad.linear.newton import ProximalNewton
+from subgrad.linear.problem import Problem
+from subgrad.linear.subproblem import Solved
+from subgrad.linear.working_set import WorkingSet
+from subgrad.result import Status, proves_optimal
+
+# A round starts this many strengths at most, and with a working set none below this part of the
+# last: further ahead, the forecast of which columns will enter is poor.
+_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 32, 0.6
+# The vectors of a round may hold this many numbers, or this part of X if that is more.
+_BATCH_ENTRIES, _BATCH_SHARE = 200_000, 1 / 16
+# Lead-in strengths fall by this factor, and are solved to this accuracy.
+_LEAD_IN, _LEAD_IN_ACCURACY = 0.35, 0.05
+# The subproblem aims this far inside the tolerance, and this much further after each miss.
+_MARGIN, _TIGHTENING = 0.3, 0.03
+# Rounds in a row that gain nothing before a strength is given up.
+_PATIENCE = 4
+
+
+@dataclass(eq=False)
+class _Attempt:
+    """The work so far on one strength; `place` is None for a lead-in."""
+
+    place: int | None
+    strength: float
+    accuracy: float
+    solved: Solved | None = None
+    steps: int = 0
+    recedes: bool = False
+    best_objective: float = math.inf
+    best_gap: float = math.inf
+    idle_rounds: int = 0
+
+    def judge(self, objective: float, gap: float, optimal: bool, max_steps: int) -> Status | None:
+        if self.recedes:
+            return "unbounded"
+        if optimal:
+            return "optimal"
+        gained = gap < 0.9 * self.best_gap or objective < self.best_objective * (1 - 1e-13)
+        self.idle_rounds = 0 if gained else self.idle_rounds + 1
+        self.best_objective = min(objective, self.best_objective)
+        self.best_gap = min(gap, self.best_gap)
+        if self.steps >= max_steps:
+            return "max_iter"
+        return "stalled" if self.idle_rounds >= _PATIENCE else None
+
+
+def iterate_smooth(
+    problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int
+) -> Iterator[Iterate]:
+    """Certified points for falling `strengths`, until each has a status."""
+    subproblem = LeastSquares(len(strengths)) if problem.loss.is_quadratic else ProximalNewton()
+    working_set = WorkingSet(problem, subproblem, start.coefs[0], strengths[-1])
+    trail = [_first_point(problem, start, working_set)]
+    unfinished: list[_Attempt] = []
+    started = 0
+    while unfinished or started < len(strengths):
+        fresh = _next_attempts(problem, working_set, strengths, started, trail[-1].strength, tol)
+        fresh = fresh if len(unfinished) < _batch_limit(problem, _BATCH) else []
+        started += sum(attempt.place is not None for attempt in fresh)
+        attempts, lacking = unfinished + fresh, [a.solved for a in unfinished if a.solved]
+        if not working_set.grow(lacking, trail, attempts[-1].strength):
+            for attempt in unfinished:
+                attempt.accuracy = max(attempt.accuracy * _TIGHTENING, 1e-16)
+
+        points = _solve_round(working_set, attempts, trail, max_steps)
+        certificate = certify(problem, points, np.array([a.strength for a in attempts]))
+        objectives, gaps = certificate.objectives, certificate.gaps
+        optimal = proves_optimal(objectives, gaps, tol, certificate.rounding)
+        unfinished = []
+        for row, attempt in enumerate(attempts):
+            attempt.solved = _solved(problem, certificate, row, attempt.strength)
+            if attempt.strength <= trail[-1].strength or attempt in fresh:
+                trail = [p for p in trail[-_BATCH:] if p.strength > attempt.strength]
+                trail.append(attempt.solved)
+            if attempt.place is not None:
+                status = attempt.judge(objectives[row], gaps[row], optimal[row], max_steps)
+                unfinished += [attempt] * (status is None)
+                yield Iterate(attempt.place, certificate, row, attempt.steps, status)
+
+
+def _first_point(problem: Problem, start: Point, working_set: WorkingSet) -> Solved:
+    """The start, at the strength where it would be about optimal."""
+    coefs, intercepts = start.coefs[0], start.intercepts[0]
+    if working_set.is_whole and not problem.loss.is_quadratic:
+        return Solved(math.inf, coefs, intercepts, math.nan, coefs)  # Newton takes its own slopes
+    gradient, strength = problem.gradient(start), math.inf
+    if not working_set.is_whole:
+        entries = problem.penalty.entry_strengths(gradient.slopes)
+        strength = np.max(entries, where=entries < math.inf, initial=0.0)
+    return Solved(strength, coefs, intercepts, gradient.loss, gradient.slopes)
+
+
+def _batch_limit(problem: Problem, most: int) -> int:
+    data = problem.data
+    room = max(_BATCH_ENTRIES, _BATCH_SHARE * data.entries)
+    return int(min(max(room / (problem.loss.outputs * max(data.shape)), 1), most))
+
+
+def _next_attempts(
+    problem: Problem,
+    working_set: WorkingSet,
+    strengths: Array,
+    started: int,
+    reached: float,
+    tol: float,
+) -> list[_Attempt]:
+    if started == len(strengths):
+        return []
+    if working_set.is_whole:
+        limit, lowest = _batch_limit(problem, _BATCH_IF_WHOLE), 0.0
+    elif strengths[started] < _LEAD_IN * reached:
+        rounds = math.ceil(math.log(strengths[started] / reached, _LEAD_IN))
+        strength = reached * (strengths[started] / reached) ** (1 / rounds)
+        return [_Attempt(None, strength, _LEAD_IN_ACCURACY)]
+    else:
+        limit, lowest = _batch_limit(problem, _BATCH), min(_LOOKAHEAD * reached, strengths[started])
+    places = range(started, min(started + limit, len(strengths)))
+    return [
+        _Attempt(i, float(strengths[i]), _MARGIN * tol) for i in places if strengths[i] >= lowest
+    ]
+
+
+def _solve_round(
+    working_set: WorkingSet, attempts: list[_Attempt], trail: list[Solved], max_steps: int
+) -> Point:
+    coordinates, points = working_set.coordinates, []
+    recent = [point.on(coordinates) for point in trail[-2:]]
+    for attempt in attempts:
+        origin = recent if attempt.solved is None else [attempt.solved.on(coordinates)]
+        solved, steps, attempt.recedes = working_set.subproblem.solve(
+            attempt.strength, origin, attempt.accuracy, max_steps - attempt.steps
+        )
+        attempt.steps += steps
+        points.append(solved)
+        if attempt.solved is None:
+            recent = [recent[-1], solved]
+        else:
+            recent = [solved if p.strength == solved.strength else p for p in recent]
+    return working_set.expand(points)
+
+
+def _solved(problem: Problem, certificate: Certificate, row: int, strength: float) -> Solved:
+    """A certified point, with the exact slopes that the next round starts from."""
+    point = certificate.dual.point
+    intercepts = point.intercepts[row]
+    if problem.loss.is_quadratic:
+        # The subproblem leaves the intercept alone, as centring settles it but for rounding.
+        intercepts = intercepts + certificate.intercept_steps[row]
+    slopes = certificate.slopes[row]
+    return Solved(strength, point.coefs[row], intercepts, certificate.losses[row], slopes)

@@ -1,0 +1,173 @@
+"""The way in: pick an engine for a problem, and gather its certified points into a path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear import moments
+from subgrad.linear.data import Point
+from subgrad.linear.iterate import Iterate
+from subgrad.linear.problem import Problem
+from subgrad.linear.smooth import iterate_smooth
+from subgrad.progress import Progress
+from subgrad.result import Status
+from subgrad.threads import serial_blas
+
+# Steps for each strength, unless the caller says otherwise. Most need fewer than 20.
+DEFAULT_MAX_STEPS = 1000
+# From this many entries the engines keep every core busy with threads of their own.
+_THREADED = 200_000
+# A ridge never zeroes anything. Its path starts where an elastic net with this much L1 would.
+_RIDGE_AS_KINK = 1e-3
+
+MESSAGES: dict[Status, str] = {
+    "optimal": "The duality gap proves that the objective is within tol of its minimum.",
+    "max_iter": "The step limit came before the gap was within tol. Raise max_iter, or tol.",
+    "stalled": (
+        "Rounding errors keep the gap from shrinking to tol. Raise tol, add a penalty, or drop"
+        " columns that are nearly combinations of others."
+    ),
+    "unbounded": (
+        "No minimiser exists: unpenalised columns separate the classes, in all rows or in some,"
+        " so coefficients grow for ever. Penalise them (a finite C), or drop them."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Path:
+    """A row for each strength, in the user's coordinates: scores are X coefsᵀ + intercepts.
+
+    `coefs` has the shape (strengths, outputs, columns). `duals` prove the gap of a lone strength.
+    """
+
+    coefs: Array
+    intercepts: Array
+    objectives: Array
+    gaps: Array
+    steps: Array
+    statuses: list[Status]
+    duals: Array | None
+
+    @classmethod
+    def side_by_side(cls, paths: list[Path]) -> Path:
+        """The path of the sum of separate problems, each with outputs of its own."""
+        if len(paths) == 1:
+            return paths[0]
+        duals = [path.duals for path in paths if path.duals is not None]
+        by_strength = zip(*(path.statuses for path in paths), strict=True)
+        return cls(
+            np.concatenate([path.coefs for path in paths], axis=1),
+            np.concatenate([path.intercepts for path in paths], axis=1),
+            np.sum([path.objectives for path in paths], axis=0),
+            np.sum([path.gaps for path in paths], axis=0),
+            np.max([path.steps for path in paths], axis=0),
+            [min(statuses, key=lambda status: status == "optimal") for statuses in by_strength],
+            np.concatenate(duals) if duals else None,
+        )
+
+
+def method_name(problem: Problem) -> str:
+    """The engine that `iterates` uses."""
+    return "working_set_least_squares" if problem.loss.is_quadratic else "working_set_newton"
+
+
+def iterates(
+    problem: Problem,
+    strengths: Array,
+    start: Point | None = None,
+    tol: float = 1e-6,
+    max_steps: int | None = None,
+) -> Iterator[Iterate]:
+    """Certified points for falling `strengths`, until each has had one with a status.
+
+    Their intercepts are for the centred data: see `uncentre`.
+    """
+    start = problem.starting_point() if start is None else start
+    max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
+    places = np.arange(len(strengths))
+    if moments.pays_off(problem, len(strengths)):
+        unproved = np.ones(len(strengths), bool)
+        for iterate in moments.iterate_moments(problem, strengths, start, tol, max_steps):
+            if iterate.status:
+                unproved[iterate.place] = False
+                yield iterate
+            elif iterate.place == unproved.argmax():
+                start = Point(iterate.coefs[None], iterate.intercepts[None])
+        places = places[unproved]
+    if places.size:
+        for iterate in iterate_smooth(problem, strengths[places], start, tol, max_steps):
+            yield iterate._replace(place=places[iterate.place])
+
+
+def solve_path(
+    problem: Problem,
+    strengths: Array,
+    start: Point | None = None,
+    tol: float = 1e-6,
+    max_steps: int | None = None,
+) -> Path:
+    """Solve at each strength, in any order."""
+    order, count = np.argsort(-strengths, kind="stable"), len(strengths)
+    outputs, width = problem.loss.outputs, problem.data.shape[1]
+    coefs, intercepts = np.empty((count, outputs * width)), np.empty((count, outputs))
+    objectives, gaps, steps = np.empty(count), np.empty(count), np.empty(count, np.int64)
+    statuses: dict[int, Status] = {}
+    duals = None
+    threads = serial_blas if problem.data.entries >= _THREADED else nullcontext()
+    with threads, Progress("Fitting", count if count > 1 else None) as progress:
+        for iterate in iterates(problem, strengths[order], start, tol, max_steps):
+            if progress.visible and iterate.objective > 0:
+                progress.update(len(statuses), f"gap {iterate.gap / iterate.objective:.1e}")
+            if iterate.status:
+                i = order[iterate.place]
+                coefs[i], intercepts[i], statuses[i] = (
+                    iterate.coefs,
+                    iterate.intercepts,
+                    iterate.status,
+                )
+                objectives[i], gaps[i], steps[i] = iterate.objective, iterate.gap, iterate.steps
+                duals = iterate.duals(problem) if count == 1 else None
+    shaped = coefs.reshape(count, outputs, width)
+    ordered = [statuses[i] for i in range(count)]
+    return Path(
+        shaped, uncentre(problem, shaped, intercepts), objectives, gaps, steps, ordered, duals
+    )
+
+
+def uncentre(problem: Problem, coefs: Array, intercepts: Array) -> Array:
+    """Intercepts for the user's X and y, given `coefs` of shape (..., outputs, columns)."""
+    data = problem.data
+    if not data.has_intercept:
+        return intercepts
+    return intercepts + data.y_offset - coefs @ data.statistics.means
+
+
+def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
+    """A starting point from the user's `coefs`, of shape (outputs, columns), and intercepts."""
+    flat = problem.penalty.nearest(coefs.ravel() * (problem.spreads > 0))
+    centred = intercepts - uncentre(problem, flat.reshape(coefs.shape), np.zeros(len(coefs)))
+    keeps_intercepts = problem.data.has_intercept and not problem.loss.is_quadratic
+    return Point(flat[None], centred[None] * keeps_intercepts)
+
+
+def largest_strength(problem: Problem) -> float:
+    """The strength at which the first penalised coefficient leaves 0: where a path starts."""
+    penalty, point = problem.penalty, problem.starting_point()
+    free = np.flatnonzero(penalty.is_free.reshape(penalty.outputs, -1).any(axis=0))
+    if free.size == problem.data.shape[1]:
+        return 0.0
+    if free.size or not (problem.loss.is_quadratic or problem.loss.can_recede):
+        *_, null = iterates(problem.restrict(free), np.zeros(1), tol=1e-9)
+        point.coefs[0, penalty.coordinates(free)] = null.coefs
+        point = null.certificate.dual.point._replace(coefs=point.coefs, scores=None)
+    slopes = problem.gradient(point).slopes
+    ridge_only = (penalty.kink_sizes == 0) & ~penalty.is_free
+    by_ridge = np.abs(slopes[ridge_only]) / (_RIDGE_AS_KINK * penalty.box.l2[ridge_only])
+    by_kink = penalty.entry_strengths(slopes * (penalty.kink_sizes > 0)).max()
+    return float(by_kink if by_kink > 0 else by_ridge.max(initial=0.0))

@@ -1,0 +1,99 @@
+"""The columns worth solving for: those in use, and those that the slopes say are about to be."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.linear.data import Point, Rows
+from subgrad.linear.problem import Problem
+from subgrad.linear.quadratic.choice import gram_price
+from subgrad.linear.subproblem import Solved, Subproblem
+
+# Choosing is not worth its passes with this few columns, or with a Gram matrix this cheap (ns).
+_FEW_COLUMNS, _FEW_IF_TALL, _CHEAP_GRAM = 40, 128, 1.5e6
+# From this many entries, a copy of more than half of X is memory that matters.
+_LARGE = 4_000_000
+# A column is taken on when its slope is forecast to come within this part of its kink.
+_NEAR_KINK = 0.92
+# A round takes on at most this many columns, plus this many for each one in use.
+_GROWTH, _GROWTH_PER_USED = 64, 1.0
+# Columns that already violate come before any forecast.
+_PRIORITY = 1e3
+
+
+class WorkingSet:
+    """A growing set of columns, and the `subproblem` on them."""
+
+    def __init__(
+        self, problem: Problem, subproblem: Subproblem, coefs: Array, least_strength: float
+    ) -> None:
+        self._problem, self.subproblem = problem, subproblem
+        self._columns = np.empty(0, np.int64)
+        self.coordinates: Array | slice = self._columns
+        self.is_whole = False
+        if least_strength == 0 or self._is_small():
+            self._take_all()
+        else:
+            kept = (problem.penalty.kink_sizes == 0) | (coefs != 0)
+            self._take(np.flatnonzero(kept.reshape(problem.loss.outputs, -1).any(axis=0)))
+
+    def grow(self, unfinished: list[Solved], trail: list[Solved], strength: float) -> bool:
+        """Take on what `unfinished` points lack, and what `trail` forecasts down to `strength`."""
+        if self.is_whole:
+            return False
+        penalty, last = self._problem.penalty, trail[-1]
+        forecast = last.slopes
+        if len(trail) > 1 and trail[0].strength > last.strength > strength:
+            reach = (last.strength - strength) / (trail[0].strength - last.strength)
+            forecast = forecast + min(reach, 2.0) * (last.slopes - trail[0].slopes)
+        urgency = penalty.entry_strengths(forecast) / strength
+        for point in unfinished:
+            violation = penalty.entry_strengths(point.slopes) / point.strength
+            np.maximum(
+                urgency, np.where(violation > 1, _PRIORITY * violation, violation), out=urgency
+            )
+        urgency[self._columns] = 0.0
+        wanted = np.flatnonzero(urgency > _NEAR_KINK)
+        used = np.count_nonzero(last.coefs) / penalty.outputs
+        room = int(_GROWTH + _GROWTH_PER_USED * used)
+        if wanted.size > room:
+            # The columns of a group are equally urgent, so a threshold keeps them together.
+            wanted = wanted[urgency[wanted] >= np.partition(urgency[wanted], -room)[-room]]
+        if wanted.size:
+            self._take(wanted)
+        return wanted.size > 0
+
+    def expand(self, points: list[Solved]) -> Point:
+        """The subproblem's points as points of the whole problem."""
+        point = Point(np.array([p.coefs for p in points]), np.array([p.intercepts for p in points]))
+        if self.is_whole:
+            return point
+        coefs = np.zeros((len(points), self._problem.penalty.size))
+        coefs[:, self.coordinates] = point.coefs
+        rows = self.subproblem.problem.data
+        return Point(
+            coefs, point.intercepts, rows.scores(point) if isinstance(rows, Rows) else None
+        )
+
+    def _is_small(self) -> bool:
+        data = self._problem.data
+        count, width = data.shape
+        if width <= (_FEW_IF_TALL if count > 10 * width else _FEW_COLUMNS):
+            return True
+        known = data.moments is not None or gram_price(data, width) + width**2 <= _CHEAP_GRAM
+        return self._problem.loss.is_quadratic and known
+
+    def _take(self, added: Array) -> None:
+        data, kept = self._problem.data, self._columns.size
+        if kept + added.size > data.shape[1] * (0.5 if data.entries > _LARGE else 0.9):
+            self._take_all()
+            return
+        self._columns = np.concatenate([self._columns, added])
+        self.coordinates = self._problem.penalty.coordinates(self._columns)
+        earlier = self.subproblem.problem if kept else None
+        self.subproblem.grow(self._problem.restrict(self._columns, earlier), kept)
+
+    def _take_all(self) -> None:
+        self.is_whole, self.coordinates = True, slice(None)
+        self.subproblem.grow(self._problem, 0)

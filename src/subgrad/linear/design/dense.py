@@ -65,7 +65,7 @@ class DenseDesign(Design):
 
     def gram(self, weights: Array, first: int = 0) -> Array:
         width = self.shape[1]
-        rows = np.flatnonzero(weights)
+        rows = np.flatnonzero(weights if width else [])
         work = rows.size * width * (width - first)
         heaviest = weights.max()
         in_place = (

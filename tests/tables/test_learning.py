@@ -130,7 +130,7 @@ def test_rows_without_target_or_weight_are_left_out_and_counted():
 @pytest.mark.parametrize(
     ("values", "classes"),
     [
-        (cycle("yes", "no", "Yes"), ["no", "yes"]),
+        (cycle("Yes", "no", "Yes", "yes"), ["no", "Yes"]),
         (cycle("+", "-"), ["+", "-"]),
         (cycle(True, False), ["false", "true"]),
         (cycle(1.0, -1.0), [-1, 1]),

@@ -1,11 +1,14 @@
 """The list of subcommands, and the one place where a user's mistake becomes a message."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 import subgrad
+from subgrad.cli.fit import fit
+from subgrad.cli.predict import predict
 from subgrad.cli.terminal import BAD_INPUT, tell
 
 app = typer.Typer(
@@ -15,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Importing Rich would double the time that --help takes.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(fit)
+app.command()(predict)
 
 
 def _show_version(asked: bool) -> None:
@@ -35,7 +40,10 @@ def _subgrad(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. The library reports bad input as `ValueError` or `OSError`."""
     try:
-        app(arguments, prog_name="subgrad")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
+            app(arguments, prog_name="subgrad")
     except (ValueError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             tell(f"Error: {error.filename}: {error.strerror}")

@@ -1,0 +1,50 @@
+"""The options that say how to read a table, which `fit` and `predict` share."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from subgrad.tables.table import Request, Table
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV or TSV (gzipped too), Parquet, xlsx or LIBSVM text; - is standard input.",
+    ),
+]
+Encoding = Annotated[
+    str, typer.Option(metavar="NAME", help="The encoding of a text file, such as cp1252.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(metavar="point|comma", help="The decimal mark, if it is in doubt.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+
+_MARKS = {"point": ".", "dot": ".", ".": ".", "comma": ",", ",": ","}
+
+
+def read(
+    file: str, request: Request, encoding: str, decimal: str | None, sheet: str | None
+) -> Table:
+    """Read the table, showing that this is under way if it takes long."""
+    from subgrad.progress import Progress
+    from subgrad.tables.reading import read_table
+
+    if decimal is not None and decimal not in _MARKS:
+        raise ValueError("--decimal must be point or comma.")
+    request = replace(request, encoding=encoding, decimal=_MARKS.get(decimal or ""), sheet=sheet)
+    with Progress("Reading") as progress:
+        # The readers cannot report, so a timer starts the line, which then runs by itself.
+        timer = threading.Timer(1.1, progress.update, [0])
+        timer.start()
+        try:
+            return read_table(file, request)
+        finally:
+            timer.cancel()
+            timer.join()

@@ -1,0 +1,212 @@
+"""Build the estimator that the options describe, cross-validate it and fit it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+import subgrad
+from subgrad.arrays import Array
+from subgrad.cli.models import ModelKind, Settings
+from subgrad.cli.scoring import HeldOut, Score
+from subgrad.result import Result
+from subgrad.tables.dataset import Dataset
+from subgrad.tables.model import TableModel
+from subgrad.tables.names import Names, quoted
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fitted estimator, the `PathCV` that was run for it, and its held-out predictions."""
+
+    estimator: Any
+    search: Any | None
+    held_out: HeldOut | None
+    quantile: float | None
+
+    @property
+    def result(self) -> Result:
+        return self.estimator.result_
+
+    @property
+    def scores(self) -> list[Score]:
+        return self.held_out.scores if self.held_out else []
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """All that `subgrad fit` found. There are several `fits` only for several quantiles."""
+
+    data: Dataset
+    settings: Settings
+    kind: ModelKind
+    folds: int
+    fits: list[Fit]
+
+    @cached_property
+    def result(self) -> Result:
+        """The fits as one problem: objectives and bounds add up, and the worst status stands."""
+        results = [fit.result for fit in self.fits]
+        worst = max(results, key=lambda result: (not result.success, result.status != "optimal"))
+        fun, bound = sum(r.fun for r in results), sum(r.lower_bound for r in results)
+        return replace(worst, fun=fun, lower_bound=bound)
+
+    @property
+    def strengths(self) -> list[float]:
+        """Each fit's alpha or C."""
+        return [float(getattr(fit.estimator, self.kind.strength)) for fit in self.fits]
+
+    @property
+    def proof(self) -> dict[str, Any]:
+        """The certificate as JSON, which has no infinity."""
+        result = self.result
+        figures = {"objective": result.fun, "lower_bound": result.lower_bound, "gap": result.gap}
+        finite = {name: float(x) if np.isfinite(x) else None for name, x in figures.items()}
+        return {**finite, "status": result.status}
+
+    @cached_property
+    def model(self) -> TableModel:
+        strengths = self.strengths
+        return TableModel(
+            name=self.kind.name,
+            target=self.data.target.name,
+            preprocessing=self.data.preprocessing,
+            coef=np.vstack([fit.estimator.coef_ for fit in self.fits]) + 0.0,  # No -0.0.
+            intercept=np.hstack([fit.estimator.intercept_ for fit in self.fits]).astype(float),
+            classes=self.data.target.classes,
+            quantiles=[fit.quantile for fit in self.fits if fit.quantile] or None,
+            has_probabilities=self.kind.loss == "logistic",
+            training={
+                "rows": len(self.data.y),
+                self.kind.strength: strengths if len(strengths) > 1 else strengths[0],
+                "standardize": self.settings.standardize,
+                **self.proof,
+            },
+        )
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Each feature's standard deviation."""
+        if sparse.issparse(X := self.data.X):
+            return np.sqrt(mean_variance_axis(X, axis=0)[1])
+        return np.array([column.std() for column in X.T])  # All at once would copy X.
+
+    @property
+    def effects(self) -> Array:
+        """The coefficients per standard deviation of their features, and so comparable."""
+        return self.model.coef * self.spreads
+
+
+def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
+    """Fit the model. `with_path` asks for the path and CV curve even if the strength is given."""
+    kind = settings.model_for(data.target.classes is not None)
+    if kind.classifies:
+        data = _weigh_classes(data, settings.balanced)
+    splitter = _splitter(data, settings)
+    fits = []
+    unstated = [0.5 if kind.loss == "pinball" else None]
+    for quantile in settings.quantiles or unstated:
+        estimator, search = _estimator(kind, settings, data, quantile), None
+        if splitter and (with_path or not settings.strength_is_given):
+            search = subgrad.PathCV(
+                estimator, cv=splitter, rule="1se" if settings.one_se else "min"
+            )
+            search.fit(data.X, data.y, sample_weight=data.weights)
+        if search and not settings.strength_is_given:
+            estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
+        else:
+            estimator.fit(data.X, data.y, sample_weight=data.weights)
+            fold_scores = None
+        held_out = splitter and HeldOut(estimator, data, splitter, kind.loss, quantile, fold_scores)
+        fits.append(Fit(estimator, search, held_out, quantile))
+    return Analysis(data, settings, kind, splitter.n_splits if splitter else 0, fits)
+
+
+def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
+    assert data.target.classes is not None
+    totals = np.bincount(data.y, data.weights, len(data.target.classes))
+    if not totals.all():
+        label = quoted(str(data.target.classes[totals.argmin()]))
+        raise ValueError(f"Every row of the class {label} has an empty or zero weight.")
+    if not balanced:
+        return data
+    weights = (totals.mean() / totals)[data.y]
+    return replace(data, weights=weights if data.weights is None else weights * data.weights)
+
+
+def _splitter(data: Dataset, settings: Settings) -> KFold | StratifiedKFold | None:
+    """Shuffled folds, fewer if rows are scarce; None if there can or need be none."""
+    if not settings.folds:
+        return None
+    if data.target.classes is None:
+        splitter, most = KFold, len(data.y) if len(data.y) > 2 else 0
+        problem = f"{data.source} has too few rows to cross-validate."
+    else:
+        counts = np.bincount(data.y)
+        splitter, most = StratifiedKFold, int(counts.max()) if counts.min() > 1 else 0
+        row, label = (
+            data.rows[np.argmax(data.y == counts.argmin())],
+            data.target.classes[counts.argmin()],
+        )
+        problem = (
+            f"{data.source}, row {row}, column {quoted(data.target.name)}: {quoted(str(label))} "
+            "is the only row of its class, which cannot be cross-validated. Is it a slip?"
+        )
+    if most:
+        return splitter(min(settings.folds, most), shuffle=True, random_state=settings.seed)
+    if settings.strength_is_given:
+        return None
+    raise ValueError(f"{problem} To fit the table as it is, give --alpha or -C.")
+
+
+def _estimator(kind: ModelKind, settings: Settings, data: Dataset, quantile: float | None) -> Any:
+    sources = data.preprocessing.sources
+    names = Names(dict.fromkeys(sources), "feature column", "The model")
+    parameters: dict[str, Any] = {
+        kind.strength: _strength(kind, settings, data),
+        "l1_ratio": settings.l1_ratio,
+        "quantile": quantile,
+        "delta": settings.delta,
+        "epsilon": settings.epsilon,
+        "positive": settings.positive,
+        "standardize": settings.standardize,
+        "fit_intercept": settings.intercept,
+        "tol": settings.tol,
+        "max_iter": settings.max_iter,
+    }
+    if kind.grouped or settings.groups:
+        parameters["groups"] = _groups(sources, [names.find_all([g]) for g in settings.groups])
+    if settings.unpenalised:
+        free = names.find_all(settings.unpenalised)
+        parameters["penalty_weights"] = np.where(np.isin(sources, free), 0.0, 1.0)
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return getattr(subgrad, kind.estimator)(**kind.parameters | given)
+
+
+def _strength(kind: ModelKind, settings: Settings, data: Dataset) -> float | None:
+    """The model's own parameter. The objectives agree when C = 1 / (alpha × total weight)."""
+    own, other = (
+        (settings.alpha, settings.C) if kind.strength == "alpha" else (settings.C, settings.alpha)
+    )
+    if other is None:
+        return own
+    if other == 0:
+        raise ValueError(f"{kind.title} needs a penalty; for a weak one, give a large -C.")
+    return 1 / (other * (len(data.y) if data.weights is None else float(data.weights.sum())))
+
+
+def _groups(sources: list[str], joined: list[list[str]]) -> Array:
+    """One group for each column of the table, or for each set of columns that the user joined."""
+    leaders: dict[str, str] = {}
+    for members in joined:
+        for name in members:
+            if name in leaders:
+                raise ValueError(f"{quoted(name)} is in more than one --group.")
+            leaders[name] = members[0]
+    return np.unique([leaders.get(name, name) for name in sources], return_inverse=True)[1]

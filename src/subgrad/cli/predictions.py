@@ -1,0 +1,62 @@
+"""Predictions as CSV in which the user's text stays text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from subgrad.cli.terminal import printable
+from subgrad.tables.model import TableModel
+from subgrad.tables.names import quoted
+from subgrad.tables.table import Table
+
+# Bounds the text held in memory at once.
+_ROWS_PER_CHUNK = 200_000
+_FORMULA, _HARMLESS = r"^\s*[=+\-@]", r"^\s*[+-]?([0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?)?\s*$"
+
+
+def prediction_frame(
+    model: TableModel, table: Table, keep: Sequence[str]
+) -> tuple[pl.DataFrame, Counter[str]]:
+    """One row for each of the table's, and the counts of cells that were empty or unseen."""
+    matrix, replaced = model.preprocessing.transform(table)
+    scores = model.scores(matrix)
+    if model.quantiles and model.outputs:
+        columns = {"prediction": scores[:, np.abs(np.array(model.quantiles) - 0.5).argmin()]}
+        columns |= {
+            f"quantile_{q}": values for q, values in zip(model.outputs, scores.T, strict=True)
+        }
+    else:
+        columns = {"prediction": model.decide(scores)}
+    if model.has_probabilities:
+        shares = zip(model.classes or [], model.probabilities(scores).T, strict=True)
+        columns |= {f"probability_{label}": values for label, values in shares}
+    kept = [table.frame[name] for name in table.names.find_all(keep)]
+    for column in kept:
+        if column.name in columns or column.dtype.is_nested():
+            raise ValueError(
+                f"Cannot keep {quoted(column.name)}: it is nested, or its name is taken."
+            )
+    return pl.DataFrame([*kept, *(pl.Series(*column) for column in columns.items())]), replaced
+
+
+def csv_chunks(frame: pl.DataFrame, header: bool = True) -> Iterator[bytes]:
+    """The frame as UTF-8 CSV, piece by piece."""
+    names = _inert(pl.Series(frame.columns))
+    frame = pl.DataFrame(
+        (column if column.dtype.is_numeric() else _inert(column)).alias(name)
+        for name, column in zip(names, frame, strict=True)
+    )
+    for start in range(0, max(frame.height, 1), _ROWS_PER_CHUNK):
+        chunk = frame.slice(start, _ROWS_PER_CHUNK)
+        yield chunk.write_csv(include_header=header and not start).encode()
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    """Text that neither a terminal nor a spreadsheet would act on."""
+    text = column.cast(pl.String)
+    odd = text.filter(text.str.contains(r"[\p{C}\p{Zl}\p{Zp}]")).unique()
+    text = text.replace({cell: printable(cell) for cell in odd})
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return ("'" + text).zip_with(formula, text)

@@ -1,0 +1,116 @@
+"""How well a model predicts rows that it has not seen, beside a baseline that ignores X."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import clone
+
+from subgrad.arrays import Array
+from subgrad.cli.models import Loss
+from subgrad.progress import Progress
+from subgrad.tables.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Score:
+    """One measure, for the model and for the baseline that `baseline_is` describes."""
+
+    measure: str
+    model: float
+    baseline: float
+    baseline_is: str
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each row predicted by a fit to the other folds. `fold_scores` are `PathCV`'s, if it ran."""
+
+    estimator: Any
+    data: Dataset
+    splitter: Any
+    loss: Loss
+    quantile: float | None
+    fold_scores: Array | None
+
+    @cached_property
+    def outputs(self) -> Array:
+        """Predictions, or for a logistic model the probability of each class."""
+        X, y = self.data.X, self.data.y
+        probabilities = self.loss == "logistic"
+        outputs = np.empty((len(y), y.max() + 1)) if probabilities else np.empty_like(y)
+        with Progress("Scoring", self.splitter.n_splits) as progress:
+            for done, (train, test) in enumerate(self.splitter.split(y, y)):
+                progress.update(done)
+                fit = clone(self.estimator).fit(
+                    X[train], y[train], sample_weight=self._weights(train)
+                )
+                outputs[test] = (
+                    fit.predict_proba(X[test]) if probabilities else fit.predict(X[test])
+                )
+        return outputs
+
+    @property
+    def predictions(self) -> Array:
+        """Numbers, or positions among the classes."""
+        return self.outputs.argmax(axis=1) if self.loss == "logistic" else self.outputs
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        """The measures that suit the loss."""
+        y, weights = self.data.y, self.data.weights
+        constants, fold_of = self._baselines()
+        if self.loss == "squared":
+            if self.fold_scores is None:
+                error = np.average((y - self.outputs) ** 2, weights=weights)
+            else:  # The search has measured this already, which spares a fit for each fold.
+                error = -np.average(self.fold_scores, weights=np.bincount(fold_of, weights))
+            baseline = np.average((y - constants[fold_of]) ** 2, weights=weights)
+            return [Score("root mean squared error", error**0.5, baseline**0.5, "the mean")]
+
+        def score(
+            measure: str, metric: Any, ours: Array, trivial: Array, about: str, **options: Any
+        ) -> Score:
+            pair = (
+                metric(y, p, sample_weight=weights, **options) for p in (ours, trivial[fold_of])
+            )
+            return Score(measure, float(next(pair)), float(next(pair)), about)
+
+        if self.loss == "absolute":
+            metric = metrics.mean_absolute_error
+            return [score("mean absolute error", metric, self.outputs, constants, "the median")]
+        if self.loss == "pinball":
+            metric, about = metrics.mean_pinball_loss, f"the {self.quantile:g} quantile"
+            return [
+                score("pinball loss", metric, self.outputs, constants, about, alpha=self.quantile)
+            ]
+        metric, majority = metrics.accuracy_score, constants.argmax(axis=1)
+        scores = [score("accuracy", metric, self.predictions, majority, "the most common class")]
+        if self.loss == "logistic":
+            about = "the classes' shares"
+            scores.append(score("log loss", metrics.log_loss, self.outputs, constants, about))
+        return scores
+
+    def _baselines(self) -> tuple[Array, Array]:
+        """For each fold the best constant on the other folds, and each row's fold."""
+        y = self.data.y
+        constants, fold_of = [], np.empty(len(y), dtype=np.intp)
+        for fold, (train, test) in enumerate(self.splitter.split(y, y)):
+            fold_of[test] = fold
+            constants.append(self._best_constant(y[train], self._weights(train)))
+        return np.array(constants), fold_of
+
+    def _best_constant(self, y: Array, weights: Array | None) -> Any:
+        if self.loss == "squared":
+            return np.average(y, weights=weights)
+        if self.loss in ("absolute", "pinball"):
+            return np.quantile(y, self.quantile or 0.5, weights=weights, method="inverted_cdf")
+        totals = np.bincount(y, weights)
+        return totals / totals.sum()
+
+    def _weights(self, rows: Array) -> Array | None:
+        return None if self.data.weights is None else self.data.weights[rows]

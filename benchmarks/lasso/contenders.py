@@ -34,7 +34,7 @@ def _r_variables(problem: Problem) -> dict:
 
 def _glmnet(code: str) -> Contender:
     options = {"package": "glmnet", "variables": _r_variables, "answer": _GLMNET_ANSWER}
-    return in_r("glmnet", code, decades(6, 15), **options)
+    return in_r("glmnet", code, decades(4, 15), **options)
 
 
 def _witnessed(
@@ -56,11 +56,11 @@ _peer = partial(Contender, prepare=Problem.by_columns)
 
 SUBGRAD = ours(solvers.subgrad)
 GLMNET = _glmnet(_GLMNET)
-ADELIE = _peer("adelie", solvers.adelie, decades(6, 15), python="ADELIE", tunings=_THREADS)
-ADELIE_GRAM = _peer("adelie (Gram)", solvers.adelie_gram, decades(6, 15), python="ADELIE")
-SKLEARN = _peer("scikit-learn", solvers.scikit_learn, decades(2, 10))
-CELER = _peer("celer", solvers.celer, decades(2, 10))
-SKGLM = _peer("skglm", solvers.skglm, decades(2, 10), startup=45.0)
+ADELIE = _peer("adelie", solvers.adelie, decades(4, 15), python="ADELIE", tunings=_THREADS)
+ADELIE_GRAM = _peer("adelie (Gram)", solvers.adelie_gram, decades(4, 15), python="ADELIE")
+SKLEARN = _peer("scikit-learn", solvers.scikit_learn, decades(1, 10))
+CELER = _peer("celer", solvers.celer, decades(1, 10))
+SKGLM = _peer("skglm", solvers.skglm, decades(1, 10), startup=45.0)
 LIBLINEAR = Contender(
     "LIBLINEAR",
     solvers.scikit_learn_logistic,

@@ -1,0 +1,197 @@
+"""The sums whose prox is exact, and their conjugates.
+
+A sum qualifies if, entry by entry, it is a square, a kink and bounds, together with terms on
+separate entries. These facts then compose the prox from the parts':
+
+- a square and a linear term only move the point and shorten the step;
+- in one dimension, bounds clip the prox;
+- a norm or a ball about 0 only shortens its argument, so it keeps the signs and the zeros that a
+  kink at 0 or a sign constraint has made (Yu, On Decomposing the Proximal Map, 2013).
+"""
+
+from __future__ import annotations
+
+from math import inf
+from typing import Protocol
+
+import numpy as np
+
+from subgrad.arrays import Array, Values
+from subgrad.errors import NotExactError
+from subgrad.formulas.base import Formula
+from subgrad.formulas.elastic import ElasticLoss
+from subgrad.formulas.least_squares import LeastSquares
+from subgrad.formulas.squares import Envelope, Squares
+from subgrad.formulas.sums import Sum
+from subgrad.formulas.support import Indicator, Support
+from subgrad.formulas.term import Term
+from subgrad.maps import LinearMap
+from subgrad.maths.elastic_box import ElasticBox
+from subgrad.maths.entrywise import clip, soft_threshold
+from subgrad.sets import Ball, Box, GroupBalls, Point
+from subgrad.vectors import full, inner, is_uniform
+
+_NO_CONJUGATE = "This function has an exact prox, but no exact conjugate."
+
+
+class Proximable(Protocol):
+    def prox(self, z: Array, step: Values) -> Array: ...
+
+    def conjugate(self) -> Sum: ...
+
+
+def proximable(total: Sum) -> Proximable:
+    """The way to the exact prox of a sum."""
+    entries = Entries(total)
+    if entries.others and all(isinstance(term.h, Squares) for term in total.terms):
+        return LeastSquares(total)
+    return _Separated(entries)
+
+
+class Entries:
+    """A sum split into what acts on single entries, and the `others`.
+
+    The former is Σ ridge x² / 2 + slope x + l1 |x - kink| + constant, on [lower, upper].
+    """
+
+    def __init__(self, total: Sum) -> None:
+        self.size, self.real = total.size, total.real
+        self.slope, self.constant = total.linear.copy(), total.constant
+        self.ridge, self.l1, self.kink = np.zeros((3, total.size))
+        self.lower, self.upper = np.full(total.size, -inf), np.full(total.size, inf)
+        self.others = [term for term in total.terms if not self._absorb(term)]
+
+    @property
+    def bounded(self) -> Array:
+        return (self.lower > -inf) | (self.upper < inf)
+
+    def _absorb(self, term: Term) -> bool:
+        pick, h, b = term.map.selection, term.h, term.offset
+        if pick is None or (self.real and (term.map.is_complex or np.iscomplexobj(b))):
+            return False
+        columns, a = pick.indices(self.size), full(pick.scale, b.size)
+        if isinstance(h, Squares):
+            np.add.at(self.ridge, columns, 2 * h.weights * np.abs(a) ** 2)
+            np.add.at(self.slope, columns, 2 * h.weights * a.conj() * b)
+            self.constant += h.value(b)
+            return True
+        if not (self.real and isinstance(h, Indicator | Support) and isinstance(h.set, Box)):
+            return False
+        if isinstance(h, Support):
+            return h.finite and self._absorb_kinks(h, columns, a, b)
+        if not a.all():
+            return False
+        ends = [(end - b) / a for end in h.set.ends]
+        np.maximum.at(self.lower, columns, np.minimum(*ends))
+        np.minimum.at(self.upper, columns, np.maximum(*ends))
+        return True
+
+    def _absorb_kinks(self, h: Support, columns: Array, a: Array, b: Array) -> bool:
+        """max(lower z, upper z) is (upper - lower) |z| / 2 + (upper + lower) z / 2."""
+        assert isinstance(h.set, Box)
+        half, middle = (h.set.upper - h.set.lower) / 2, (h.set.upper + h.set.lower) / 2
+        moves = half * a != 0
+        kink = self.kink.copy()
+        kink[columns[moves]] = own = -b[moves] / a[moves]
+        if np.any(kink[columns[moves]] != own) or np.any((kink != self.kink) & (self.l1 > 0)):
+            return False
+        self.kink = kink
+        np.add.at(self.l1, columns, half * np.abs(a))
+        np.add.at(self.slope, columns, middle * a)
+        self.constant += float(np.sum(middle * b + half * np.abs(b) * ~moves))
+        return True
+
+
+class _Separated:
+    def __init__(self, entries: Entries) -> None:
+        self.entries = e = entries
+        if np.any(e.lower > e.upper):
+            raise NotExactError("The bounds contradict each other, so the function has no domain.")
+        self.kinked, self.clipped = bool(e.l1.any()), bool(e.bounded.any())
+        self.curved, self.tilted = bool(e.ridge.any()), bool(e.slope.any())
+        self.shifted = bool(e.kink.any())
+        self.ridge = float(e.ridge[0]) if np.ptp(e.ridge) == 0 else e.ridge
+        self.taken, self.radial = np.zeros((2, e.size), bool)
+        for term in e.others:
+            if term.gain is None or self.taken[term.columns].any() or not self._admit(term):
+                raise NotExactError(
+                    "This function has no exact prox or conjugate: its terms share entries, or a "
+                    "matrix mixes them. To compute the prox at z, minimise "
+                    "step * f + sg.sum_squares(x - z) / 2."
+                )
+            self.taken |= term.columns
+
+    def _admit(self, term: Term) -> bool:
+        e, own, pick = self.entries, term.columns, term.map.selection
+        entrywise = pick is not None and term.h.entrywise
+        if not (entrywise or is_uniform(e.ridge[own])):
+            return False
+        if not e.l1[own].any() and (entrywise or not e.bounded[own].any()):
+            return True
+        ball = getattr(term.h, "set", None)
+        self.radial |= own
+        ends = np.abs([e.lower[own], e.upper[own]])
+        return (
+            pick is not None
+            and isinstance(ball, Ball | GroupBalls)
+            and not (np.any(getattr(ball, "center", 0)) or term.offset.any() or e.kink[own].any())
+            and bool(np.all((ends == 0) | (ends == inf)))
+        )
+
+    def prox(self, z: Array, step: Values) -> Array:
+        e = self.entries
+        x = z - step * e.slope if self.tilted else z
+        if self.curved:
+            damping = 1 + step * self.ridge
+            x, step = x / damping, step / damping
+        if self.shifted:
+            x = e.kink + soft_threshold(x - e.kink, step * e.l1)
+        elif self.kinked:
+            x = soft_threshold(x, step * e.l1)
+        if self.clipped and e.others:
+            x = np.where(self.radial, clip(x, e.lower, e.upper), x)
+        for term in e.others:
+            x = term.prox(x, step if term.map.selection else full(step, x.size)[term.columns][0])
+        return clip(x, e.lower, e.upper) if self.clipped else x
+
+    def conjugate(self) -> Sum:
+        e = self.entries
+        plain = self.taken & ((e.l1 > 0) | e.bounded)
+        if plain.any() or any(t.map.rows != t.columns.sum() for t in e.others):
+            raise NotExactError(_NO_CONJUGATE)
+        pieces = [self._conjugate_of(term) for term in e.others]
+        if not self.taken.all():
+            pieces.append(self._conjugate_of_entries(np.flatnonzero(~self.taken)))
+        linear = sum(piece.linear for piece in pieces) + np.zeros_like(e.slope)
+        constant = sum(piece.constant for piece in pieces) - e.constant
+        return Sum([term for piece in pieces for term in piece.terms], linear, constant)
+
+    def _conjugate_of(self, term: Term) -> Sum:
+        """The conjugate of h(A x + b) + ridge ‖x‖² / 2 + ⟨slope, x⟩, through z = A x + b."""
+        e, b, pick = self.entries, term.offset, term.map.selection
+        ridge = e.ridge[pick.indices(e.size)] if pick else e.ridge[term.columns]
+        ridge = (ridge if pick and term.h.entrywise else ridge[0]) / term.gain
+        if np.any(ridge) and not np.all(ridge):
+            raise NotExactError(_NO_CONJUGATE)
+        h = Envelope(term.h.conjugate(), ridge) if np.all(ridge) else term.h.conjugate()
+        inverse = term.map.times(1 / term.gain)
+        tilt = inverse.apply(e.slope)
+        constant = inner(b, tilt - ridge * b / 2)
+        return Sum([Term(h, inverse, ridge * b - tilt)], -inverse.adjoint(b), constant)
+
+    def _conjugate_of_entries(self, free: Array) -> Sum:
+        """The same, through z = x - kink."""
+        e = self.entries
+        ridge, kink, slope = e.ridge[free], e.kink[free], e.slope[free]
+        pick = LinearMap.identity(e.size, e.real).take(free)
+        h: Formula
+        if e.real:
+            h = ElasticLoss(
+                ElasticBox(e.l1[free], ridge, e.lower[free] - kink, e.upper[free] - kink)
+            )
+        elif ridge.any() and not ridge.all():
+            raise NotExactError(_NO_CONJUGATE)
+        else:
+            h = Squares(0.5 / ridge) if ridge.all() else Indicator(Point(0.0))
+        constant = -inner(kink, slope + ridge * kink / 2)
+        return Sum([Term(h, pick, -slope - ridge * kink)], pick.adjoint(kink), constant)

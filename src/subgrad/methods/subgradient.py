@@ -1,0 +1,135 @@
+"""The projected subgradient method: x ← project(x - step · g), for any g in ∂f(x).
+
+It is no descent method, so the answer is the best point seen (Shor, 1962; Polyak, 1969).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+from math import inf, isfinite, nan
+from typing import Any
+
+import numpy as np
+
+from subgrad import steps
+from subgrad.arrays import Array
+from subgrad.errors import NotConvexError
+from subgrad.methods.driver import Settings, State, States, Stop, drive
+from subgrad.methods.feasible import FeasibleSet
+from subgrad.problem import Problem
+from subgrad.result import Result
+from subgrad.sets import Point
+from subgrad.stopping import until
+from subgrad.vectors import inner, length, number, numbers
+
+Oracle = Callable[[Array], tuple[float, Array]]
+
+OUT_OF_STEPS = Stop("max_iter", "The given steps are used up. Give more to go on.")
+
+
+def solve(
+    problem: Problem,
+    settings: Settings,
+    *,
+    step: Any = None,
+    radius: float | None = None,
+    at_kink: Any = None,
+    stop: Any = None,
+) -> Result:
+    """Run the method. `result.info["average"]` is the mean of the iterates, weighted by step.
+
+    Args:
+        step: By default `Adaptive(radius)` if there is a radius, and else `Polyak()`.
+        radius: A bound on the distance from x0 to a minimiser, which gives a lower bound. A
+            bounded feasible set implies one.
+        at_kink: The subgradient to take where there are several: itself, "least_norm", or a
+            function of x and the subdifferential.
+        stop: Rules from `sg.stopping`.
+    """
+    if not problem.objective.convex:
+        raise NotConvexError("A function that is not convex has no subgradients. Use 'gradient'.")
+    feasible = FeasibleSet(problem, "subgradient")
+    x = feasible.project(problem.start)
+    radius = min(feasible.reach(x), inf if radius is None else number(radius, "radius"))
+    if step is None:
+        step = steps.Adaptive(radius) if 0 < radius < inf else steps.Polyak()
+    oracle = problem.objective.first_order if at_kink is None else _choosing(problem, at_kink)
+    average = _Average(x, radius, feasible)
+    states = iterates(oracle, x, steps.as_schedule(step), feasible, average)
+    result = drive(
+        until(states, stop, problem.output), "subgradient", settings, output=problem.output
+    )
+    result.info["average"] = problem.output(average.point)
+    return result
+
+
+def iterates(
+    oracle: Oracle, x: Array, rule: steps.Schedule, feasible: FeasibleSet, average: _Average
+) -> States:
+    sizes, step, bound = rule.start(), nan, -inf
+    optimum = getattr(rule, "optimum", None)
+    for k in count():
+        fun, g = oracle(x)
+        slope = length(g)
+        state = State(
+            x, fun if isfinite(fun) else nan, bound if slope else fun, step=step, gradient=g
+        )
+        if optimum is not None:
+            state.residual = (fun - optimum) / (abs(fun) or 1.0)
+        yield state
+        size = sizes(k, fun, slope)
+        if size is None:
+            return OUT_OF_STEPS
+        if not (slope and size):
+            return Stop("converged", "The value has reached the given optimum.")
+        step, bound = size, average.add(size, x, fun, g, slope)
+        x, last = feasible.project(x - step * g), x
+        if not feasible.everything and np.array_equal(x, last) and feasible.blocks(g, x):
+            bound = fun
+    return None
+
+
+class _Average:
+    """Sums weighted by step: the averaged iterate, and the lower bounds that a radius gives."""
+
+    def __init__(self, start: Array, radius: float, feasible: FeasibleSet) -> None:
+        self.start, self.radius, self.feasible = start, radius, feasible
+        self.weight = self.values = self.squares = self.at_start = 0.0
+        self.points, self.slopes = np.zeros_like(start), np.zeros_like(start)
+
+    @property
+    def point(self) -> Array:
+        return self.points / self.weight if self.weight else self.start
+
+    def add(self, step: float, x: Array, fun: float, g: Array, slope: float) -> float:
+        """Take in a step, and return a lower bound on the optimum."""
+        self.weight += step
+        self.points += step * x
+        if self.radius == inf:
+            return -inf
+        self.values += step * fun
+        self.squares += step * slope * step * slope
+        self.at_start += step * (fun + inner(g, self.start - x))
+        self.slopes += step * g
+        textbook = self.values - (self.radius**2 + self.squares) / 2
+        # The mean of the supporting planes also lies below f, and is often the tighter bound.
+        fall = max(-self.radius * length(self.slopes), self.feasible.least(self.slopes, self.start))
+        return max(textbook, self.at_start + fall) / self.weight
+
+
+def _choosing(problem: Problem, at_kink: Any) -> Oracle:
+    f = problem.objective
+
+    def oracle(x: Array) -> tuple[float, Array]:
+        slopes = f.subgradients(x, problem.shape)
+        if isinstance(slopes, Point):
+            return f.first_order(x)
+        if isinstance(at_kink, str) and at_kink == "least_norm":
+            return f.value(x), slopes.nearest(np.zeros_like(x))
+        choice = at_kink(problem.output(x), slopes) if callable(at_kink) else at_kink
+        if choice not in slopes:
+            raise ValueError(f"at_kink gave {choice}, which is not a subgradient: not in {slopes}.")
+        return f.value(x), np.zeros_like(x) + numbers(choice, "at_kink").ravel()
+
+    return oracle

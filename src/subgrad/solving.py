@@ -1,0 +1,120 @@
+"""`minimize`: from the structure of a problem to the method that suits it."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import pkgutil
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subgrad.methods.driver import Settings, State
+from subgrad.problem import Problem, normalise
+from subgrad.result import Result
+
+# Each is `solve(problem, settings, *, its own options) -> Result`, imported on first use.
+METHODS = {
+    "subgradient": "subgrad.methods.subgradient:solve",
+}
+
+
+class Rule(NamedTuple):
+    """`method="auto"` takes the first rule that applies."""
+
+    method: str
+    applies: Callable[[Problem], Any]
+    reason: str
+
+
+RULES = [
+    Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),
+]
+
+
+def minimize(
+    f: Any,
+    x0: Any = None,
+    *,
+    constraints: Any = (),
+    bounds: Any = None,
+    method: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    step: Any = None,
+    callback: Callable[[State], Any] | None = None,
+    record: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> Result:
+    """Minimise a convex function, and prove how close the answer is wherever that can be done.
+
+    Args:
+        f: A function of one `Variable`, or an `oracle`.
+        x0: Where to start; the origin by default.
+        constraints: Comparisons such as `x >= 0`, `A @ x == b` and `sg.norm2(x) <= 1`, or sets.
+        bounds: A pair (lower, upper); each is a number, an array or None.
+        method: "auto" picks by structure, and `explain` says how. Or name one: "subgradient",
+            "stochastic_subgradient", "gradient", "newton", "ista", "fista", "bundle",
+            "r_algorithm", "primal_dual" or "admm".
+        tol: The relative gap to prove, or where there is no bound, the residual to reach.
+            With 0, every step is taken.
+        max_iter: The most steps to take.
+        step: A number, a sequence, or a rule from `sg.steps`, for a named method.
+        callback: Called after each step with its `x`, `fun`, `lower_bound` and `nit` as
+            attributes of one argument. Returning True stops the run.
+        record: Keep every iterate in `result.history`.
+        progress: Show a line on long runs; by default, only on a terminal.
+        **options: The method's own, such as `radius`, `at_kink`, `batch_size` and `stop`.
+
+    >>> import subgrad as sg
+    >>> t = sg.Variable()
+    >>> result = sg.minimize(abs(t), 2.0, method="subgradient", step=[1, 0.5, 0.5], record=True)
+    >>> result.history.x, result.status
+    (array([2. , 1. , 0.5, 0. ]), 'optimal')
+    """
+    settings = Settings(tol, max_iter, callback, record, progress)
+    problem = normalise(f, x0, constraints, bounds)
+    if step is not None:
+        options["step"] = step
+    name = _choose(problem).method if method == "auto" else method
+    if name not in METHODS:
+        raise ValueError(f"There is no method {method!r}. Choose auto, {', '.join(METHODS)}.")
+    if np.any(problem.lower > problem.upper):
+        message = "A lower bound lies above an upper bound, so no point is feasible."
+        x = problem.output(problem.start)
+        return Result(x=x, fun=math.inf, status="infeasible", message=message, method=name)
+    solve = pkgutil.resolve_name(METHODS[name])
+    _check_options(name, solve, options)
+    return solve(problem, settings, **options)
+
+
+class Explanation(NamedTuple):
+    """Which method `minimize` picks, and why. It prints as a sentence."""
+
+    method: str
+    reason: str
+
+    def __repr__(self) -> str:
+        return f"{self.method}: {self.reason}."
+
+
+def explain(f: Any, x0: Any = None, *, constraints: Any = (), bounds: Any = None) -> Explanation:
+    """Which method `minimize` would pick for these arguments, and why."""
+    rule = _choose(normalise(f, x0, constraints, bounds))
+    return Explanation(rule.method, rule.reason)
+
+
+def _choose(problem: Problem) -> Rule:
+    return next(rule for rule in RULES if rule.applies(problem))
+
+
+def _check_options(name: str, solve: Callable[..., Result], options: dict[str, Any]) -> None:
+    known = list(inspect.signature(solve).parameters)[2:] if options else []
+    for option in options:
+        if option not in known:
+            raise ValueError(
+                f"The method {name!r} has no option {option!r}; it has "
+                f"{', '.join(known) or 'none'}. Leave it out, or name a method that takes it."
+            )

@@ -84,9 +84,10 @@ def certify(problem: Problem, point: Point, strengths: Array) -> Certificate:
     data, loss = problem.data, problem.loss
     step = _intercept_step(problem, point)
     dual = DualPoint(point, step)
-    sums = own = _dual_sums(problem, dual)
-    if problem.barely_penalised(strengths.min()) is not None:
-        dual, sums = _meet_equations(problem, dual, sums, strengths)
+    if problem.barely_penalised(strengths.min()) is None:
+        sums = own = _dual_sums(problem, dual, strengths)
+    else:
+        own, dual, sums = _meet_equations(problem, dual, strengths)
 
     errors = FEASIBLE * sums.norms
     terms = problem.penalty.terms(strengths, point.coefs, sums.slopes, errors, data.spreads)
@@ -102,7 +103,10 @@ def certify(problem: Problem, point: Point, strengths: Array) -> Certificate:
     return Certificate(objectives, gaps, rounding, own.losses, own.slopes, steps, dual, scales)
 
 
-def _dual_sums(problem: Problem, dual: DualPoint) -> _DualSums:
+def _dual_sums(problem: Problem, dual: DualPoint, strengths: Array) -> _DualSums:
+    penalty = problem.penalty
+    if not problem.data.in_memory and (penalty.has_ridge or not strengths.any()):
+        problem.data.expect(_loss_gaps, problem.loss, dual, np.ones(len(strengths)))  # no shrinking
     losses, slopes, imbalances, squares = problem.data.total(_sum_duals, problem.loss, dual)
     return _DualSums(losses, slopes, imbalances * problem.data.has_intercept, np.sqrt(squares))
 
@@ -116,9 +120,12 @@ def _intercept_step(problem: Problem, point: Point) -> Point:
 
 
 def _meet_equations(
-    problem: Problem, dual: DualPoint, sums: _DualSums, strengths: Array
-) -> tuple[DualPoint, _DualSums]:
-    """Correct the duals until each barely penalised coordinate's slope is its penalty's."""
+    problem: Problem, dual: DualPoint, strengths: Array
+) -> tuple[_DualSums, DualPoint, _DualSums]:
+    """Correct the duals until each barely penalised coordinate's slope is its penalty's.
+
+    Returns their sums before that, the corrected duals, and their sums.
+    """
     point, penalty, width = dual.point, problem.penalty, problem.data.shape[1]
     targets, pinned = np.zeros(point.coefs.shape), np.zeros(point.coefs.shape, bool)
     for b, strength in enumerate(strengths):
@@ -127,7 +134,11 @@ def _meet_equations(
             box, coefs = penalty.box, point.coefs[b]
             exists = exists if strength > 0 else (box.lower < coefs) & (coefs < box.upper)
             targets[b], pinned[b] = strength * gradient, barely & exists
+            problem.data.rehearse(
+                _correction_model, problem, point, b, pinned[b].reshape(-1, width)
+            )
 
+    sums = own = _dual_sums(problem, dual, strengths)
     models: dict[int, tuple[QuadraticModel, Array, Penalty]] = {}
     for _ in range(_CORRECTIONS):
         residuals, errors = (sums.slopes - targets) * pinned, FEASIBLE * sums.norms[:, None]
@@ -148,8 +159,8 @@ def _meet_equations(
             step.coefs[b, chosen] += change
             step.intercepts[b] += model.intercept_step(change, sums.imbalances[b])
         dual = DualPoint(point, step)
-        sums = _dual_sums(problem, dual)
-    return dual, sums
+        sums = _dual_sums(problem, dual, strengths)
+    return own, dual, sums
 
 
 def _correction_model(

@@ -47,22 +47,40 @@ class Data(ABC):
         y_offset, y_spread: What y lost by centring, and its root mean square after that.
         total_weight: The sum of the user's weights.
         moments: Σ s a aᵀ over the rows a = (x, y), after centring, if it is known.
+        in_memory: Whether the rows are in this process. If not, each `total` is a costly pass.
     """
 
     shape: tuple[int, int]
     entries: int
     is_sparse: bool
     has_intercept: bool
+    centres_y: bool
     statistics: ColumnStatistics
     spreads: Array
     y_offset: float
     y_spread: float
     total_weight: float
     moments: Array | None = None
+    in_memory = True
 
     @abstractmethod
     def total(self, function: Callable[..., T], *arguments: Any) -> T:
-        """The sum of `function(rows, *arguments)` over blocks of `Rows`; tuples add by entry."""
+        """The sum of `function(rows, *arguments)` over blocks of `Rows`.
+
+        Tuples add by entry, and lists join in the order of the rows.
+        """
+
+    def expect(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """A hint that this `total` will be asked for, so that it can share the next pass."""
+        self.rehearse(self.total, function, *arguments)
+
+    def rehearse(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """`expect` the first new `total` that `action(*arguments)` would ask for."""
+        return
+
+    def check_gram(self, size: int) -> None:
+        """Raise if a Gram matrix of this size is too large for `total`."""
+        return
 
     @abstractmethod
     def restrict(self, columns: Array, earlier: Self | None = None) -> Self:
@@ -70,7 +88,12 @@ class Data(ABC):
 
 
 class Rows(Data):
-    """Rows in this process's memory. `source` is X and y as they were given."""
+    """Rows in this process's memory. `source` is X and y as they were given.
+
+    If they are one block of many, `first` is the number of their first row among all.
+    """
+
+    first = 0
 
     def __init__(
         self,
@@ -82,7 +105,7 @@ class Rows(Data):
         centre_y: bool,
         statistics: ColumnStatistics | None = None,
     ) -> None:
-        self.source, self._centre_y = (X, y), centre_y
+        self.source, self.centres_y = (X, y), centre_y
         self.total_weight = float(len(y) if weights is None else weights.sum())
         self.weights = (
             np.full(len(y), 1 / len(y)) if weights is None else weights / self.total_weight
@@ -116,7 +139,7 @@ class Rows(Data):
             *self.source,
             self.weights * self.total_weight * factors,
             intercept=self.has_intercept,
-            centre_y=self._centre_y,
+            centre_y=self.centres_y,
             statistics=statistics,
         )
 

@@ -35,7 +35,7 @@ _SMALL = 60_000
 def pays_off(problem: Problem, strength_count: int) -> bool:
     """Whether to solve this many strengths from the moments."""
     data = problem.data
-    if not problem.loss.is_quadratic or data.entries < _SMALL:
+    if not problem.loss.is_quadratic or (data.entries < _SMALL and data.in_memory):
         return False
     count, width = data.shape
     passes = min(4 + strength_count, 25)
@@ -86,6 +86,13 @@ def iterate_moments(
     ends = [i for i in iterate_smooth(small, strengths, start, tol / 2, max_steps) if i.status]
     for _, batch in groupby(ends, key=lambda iterate: id(iterate.certificate)):
         yield from _widen(problem, strengths, list(batch), tol)
+
+
+def stand_in(problem: Problem) -> Problem:
+    """A problem with the same slopes to rounding that needs no pass, or else `problem` itself."""
+    known = problem.data.moments if problem.loss.is_quadratic else None
+    table = None if known is None else _square_table(known)
+    return problem if table is None else Problem(table, problem.loss, problem.penalty)
 
 
 def _square_table(moments: Array) -> Rows | None:

@@ -11,11 +11,12 @@ from functools import partial
 import numpy as np
 
 from subgrad.arrays import EPS
+from subgrad.linear.certificate import certify
 from subgrad.linear.data import Point, Rows
 from subgrad.linear.losses import Curvature, Loss
 from subgrad.linear.problem import Gradient, Problem
 from subgrad.linear.quadratic.choice import prefers_gram, quadratic_model
-from subgrad.linear.quadratic.model import Precision
+from subgrad.linear.quadratic.model import Precision, QuadraticModel
 from subgrad.linear.recession import Trend, trend
 from subgrad.linear.subproblem import Outcome, Solved, Subproblem
 
@@ -45,6 +46,7 @@ class ProximalNewton(Subproblem):
         problem, last = self.problem, trail[-1]
         coefs, intercepts = self.extrapolate(strength, trail) or (last.coefs, last.intercepts)
         point = Point(coefs[None], intercepts[None])
+        problem.data.rehearse(self._model, point, self._damping)
         gradient = problem.gradient(point)
         gap, steps, heading = self._gap(strength, point, gradient), 0, Trend.SETTLING
         while steps < min(budget, _MAX_STEPS):
@@ -74,12 +76,7 @@ class ProximalNewton(Subproblem):
     def _step(
         self, strength: float, point: Point, gradient: Gradient, accuracy: float, gap: float
     ) -> Point | None:
-        data, loss, penalty = self.problem.data, self.problem.loss, self.problem.penalty
-        model = quadratic_model(
-            data,
-            partial(_curvature, loss, point, self._damping),
-            prefers_gram(data, penalty, data.shape[1], self._sweeps),
-        )
+        penalty, model = self.problem.penalty, self._model(point, self._damping)
         coefs = point.coefs[0].copy()
         slopes = model.eliminate_intercepts(gradient.slopes, gradient.intercept_slopes)
         precision = Precision.towards(accuracy, gap, 4 * EPS * gradient.dual_norm)
@@ -91,10 +88,27 @@ class ProximalNewton(Subproblem):
                 _FIRST_SWEEPS, model.sweeps + self._sweeps / 2 * (model.sweeps > 100)
             )
         shift = model.intercept_step(coefs - point.coefs[0], gradient.intercept_slopes)
-        return self._search(strength, point, gradient, Point(coefs[None], point.intercepts + shift))
+        target = Point(coefs[None], point.intercepts + shift)
+        return self._search(strength, point, gradient, target, seems_last=gap**2 <= accuracy)
+
+    def _model(self, point: Point, damping: float) -> QuadraticModel:
+        data, loss, penalty = self.problem.data, self.problem.loss, self.problem.penalty
+        as_gram = prefers_gram(data, penalty, data.shape[1], self._sweeps)
+        return quadratic_model(data, partial(_curvature, loss, point, damping), as_gram)
+
+    def _look_ahead(
+        self, strength: float, point: Point, trial: Point, damping: float, seems_last: bool
+    ) -> None:
+        """Have the pass that tests `trial` also sum up what is needed if it is accepted."""
+        problem, rehearse = self.problem, self.problem.data.rehearse
+        rehearse(problem.gradient, trial)
+        rehearse(trend, problem, strength, point, trial)
+        rehearse(certify, problem, trial, np.array([strength]))
+        if not seems_last:
+            rehearse(self._model, trial, damping)
 
     def _search(
-        self, strength: float, point: Point, gradient: Gradient, target: Point
+        self, strength: float, point: Point, gradient: Gradient, target: Point, seems_last: bool
     ) -> Point | None:
         """Backtrack from `target`, and damp the next model by how far that went."""
         penalty = self.problem.penalty
@@ -103,11 +117,14 @@ class ProximalNewton(Subproblem):
         promised -= strength * penalty.increase(point.coefs[0], target.coefs[0])
         length, trial = 1.0, target
         for _ in range(_MAX_SHORTENINGS):
+            factor = 0.1 if length == 1 else 1 / math.sqrt(length)
+            damping = min(max(factor * self._damping, _LEAST_DAMPING), 1.0)
+            if not self.problem.data.in_memory:
+                self._look_ahead(strength, point, trial, damping, seems_last)
             increase = self.problem.mean_loss(trial)[0] - gradient.loss
             increase += strength * penalty.increase(point.coefs[0], trial.coefs[0])
             if increase <= 8 * EPS * gradient.loss - _SUFFICIENT_DECREASE * length * promised:
-                factor = 0.1 if length == 1 else 1 / math.sqrt(length)
-                self._damping = min(max(factor * self._damping, _LEAST_DAMPING), 1.0)
+                self._damping = damping
                 return trial
             # The minimum of the parabola through what is known, within safe limits.
             best = 0.5 * length * promised / (increase + length * promised)

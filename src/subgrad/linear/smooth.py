@@ -114,7 +114,8 @@ def _first_point(problem: Problem, start: Point, working_set: WorkingSet) -> Sol
 def _batch_limit(problem: Problem, most: int) -> int:
     data = problem.data
     room = max(_BATCH_ENTRIES, _BATCH_SHARE * data.entries)
-    return int(min(max(room / (problem.loss.outputs * max(data.shape)), 1), most))
+    length = max(data.shape) if data.in_memory else data.shape[1]
+    return int(min(max(room / (problem.loss.outputs * length), 1), most))
 
 
 def _next_attempts(

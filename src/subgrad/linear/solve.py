@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from subgrad.linear import moments
 from subgrad.linear.data import Point
 from subgrad.linear.iterate import Iterate
 from subgrad.linear.problem import Problem
+from subgrad.linear.sampling import pilot_size, sample_rows
 from subgrad.linear.smooth import iterate_smooth
 from subgrad.progress import Progress
 from subgrad.result import Status
@@ -24,6 +25,9 @@ DEFAULT_MAX_STEPS = 1000
 _THREADED = 200_000
 # A ridge never zeroes anything. Its path starts where an elastic net with this much L1 would.
 _RIDGE_AS_KINK = 1e-3
+# A fit to a sample is a start if it takes this part of the rows at most, has this many for each
+# coefficient, and settles within this many steps. One that takes longer is far out, and misleads.
+_SAMPLE_SHARE, _SAMPLE_ROWS_PER_COEF, _SAMPLE_STEPS, _SAMPLE_TOL = 1 / 8, 5, 15, 1e-3
 
 MESSAGES: dict[Status, str] = {
     "optimal": "The duality gap proves that the objective is within tol of its minimum.",
@@ -88,6 +92,8 @@ def iterates(
 
     Their intercepts are for the centred data: see `uncentre`.
     """
+    if start is None and len(strengths) == 1 and not problem.data.in_memory:
+        start = _start_from_sample(problem, strengths)
     start = problem.starting_point() if start is None else start
     max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
     places = np.arange(len(strengths))
@@ -103,6 +109,21 @@ def iterates(
     if places.size:
         for iterate in iterate_smooth(problem, strengths[places], start, tol, max_steps):
             yield iterate._replace(place=places[iterate.place])
+
+
+def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:
+    """Spare the passes of the first, long steps by taking them on a sample of the rows."""
+    data = problem.data
+    count = min(pilot_size(data), int(_SAMPLE_SHARE * data.shape[0]))
+    enough = count > _SAMPLE_ROWS_PER_COEF * problem.penalty.size > 0
+    if not (enough and problem.loss.is_smooth) or moments.pays_off(problem, 1):
+        return None
+    pilot = replace(problem, data=sample_rows(data, count))
+    *_, last = iterates(pilot, strengths, None, _SAMPLE_TOL, _SAMPLE_STEPS)
+    if last.status != "optimal":
+        return None
+    coefs = last.coefs.reshape(problem.loss.outputs, -1)
+    return warm_start(problem, coefs, uncentre(pilot, coefs, last.intercepts))
 
 
 def solve_path(
@@ -158,6 +179,8 @@ def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
 
 def largest_strength(problem: Problem) -> float:
     """The strength at which the first penalised coefficient leaves 0: where a path starts."""
+    if not problem.data.in_memory:
+        problem = moments.stand_in(problem)
     penalty, point = problem.penalty, problem.starting_point()
     free = np.flatnonzero(penalty.is_free.reshape(penalty.outputs, -1).any(axis=0))
     if free.size == problem.data.shape[1]:

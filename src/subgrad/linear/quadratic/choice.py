@@ -29,7 +29,8 @@ def gram_price(data: Data, width: int) -> float:
 def prefers_gram(data: Data, penalty: Penalty, width: int, sweeps: float) -> bool:
     """Whether to form the matrix of `width` columns, if the other way takes `sweeps` sweeps."""
     outputs, size = penalty.outputs, penalty.outputs * width
-    if size <= _SMALL_GRAM or not isinstance(data, Rows):
+    if size <= _SMALL_GRAM or not data.in_memory:
+        data.check_gram(size)
         return True
     if size > LARGEST_GRAM:
         return False

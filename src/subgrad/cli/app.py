@@ -1,5 +1,7 @@
 """The list of subcommands, and the one place where a user's mistake becomes a message."""
 
+import atexit
+import gc
 import warnings
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,6 +12,10 @@ import subgrad
 from subgrad.cli.fit import fit
 from subgrad.cli.predict import predict
 from subgrad.cli.terminal import BAD_INPUT, tell
+
+# The libraries' imports make about this many lasting objects. Searching them for garbage, again and
+# again and once more on exit, would take a third of a small fit's time.
+_OBJECTS_PER_COLLECTION = 500_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,6 +45,9 @@ def _subgrad(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. The library reports bad input as `ValueError` or `OSError`."""
+    if arguments is None:  # The process is ours alone.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

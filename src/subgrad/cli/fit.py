@@ -9,6 +9,7 @@ import typer
 from subgrad.cli import file_options
 from subgrad.cli.file_options import Decimal, Encoding, File, Sheet
 from subgrad.cli.models import MODELS, Settings
+from subgrad.cli.preload import loading_solvers_beside
 from subgrad.cli.terminal import NOT_PROVED, check_outputs, tell
 
 
@@ -118,9 +119,10 @@ def fit(
 
     selection = Selection(use or (), drop or (), categorical or (), numeric or ())
     request = Request(expected=(target,) if target else (), as_text=tuple(selection.categorical))
-    table = file_options.read(file, request, encoding, decimal, sheet)
-    data = prepare(table, target, weights, settings.classify, selection)
-    del table  # The fit can use its memory.
+    with loading_solvers_beside(Path(file)):
+        table = file_options.read(file, request, encoding, decimal, sheet)
+        data = prepare(table, target, weights, settings.classify, selection)
+        del table  # The fit can use its memory.
 
     from subgrad.cli import summary
     from subgrad.cli.fitting import analyse

@@ -14,7 +14,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 import subgrad
 from subgrad.arrays import Array
 from subgrad.cli.models import ModelKind, Settings
-from subgrad.cli.scoring import HeldOut, Score
+from subgrad.cli.scoring import HeldOut, Score, Splits
 from subgrad.result import Result
 from subgrad.tables.dataset import Dataset
 from subgrad.tables.model import TableModel
@@ -108,24 +108,24 @@ def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
     kind = settings.model_for(data.target.classes is not None)
     if kind.classifies:
         data = _weigh_classes(data, settings.balanced)
-    splitter = _splitter(data, settings)
+    splits = _splits(data, settings)
     fits = []
     unstated = [0.5 if kind.loss == "pinball" else None]
     for quantile in settings.quantiles or unstated:
         estimator, search = _estimator(kind, settings, data, quantile), None
-        if splitter and (with_path or not settings.strength_is_given):
-            search = subgrad.PathCV(
-                estimator, cv=splitter, rule="1se" if settings.one_se else "min"
-            )
+        if splits and (with_path or not settings.strength_is_given):
+            search = subgrad.PathCV(estimator, cv=splits, rule="1se" if settings.one_se else "min")
             search.fit(data.X, data.y, sample_weight=data.weights)
         if search and not settings.strength_is_given:
             estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
         else:
             estimator.fit(data.X, data.y, sample_weight=data.weights)
             fold_scores = None
-        held_out = splitter and HeldOut(estimator, data, splitter, kind.loss, quantile, fold_scores)
+        held_out = (
+            HeldOut(estimator, data, splits, kind.loss, quantile, fold_scores) if splits else None
+        )
         fits.append(Fit(estimator, search, held_out, quantile))
-    return Analysis(data, settings, kind, splitter.n_splits if splitter else 0, fits)
+    return Analysis(data, settings, kind, len(splits), fits)
 
 
 def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
@@ -140,10 +140,10 @@ def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
     return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
 
-def _splitter(data: Dataset, settings: Settings) -> KFold | StratifiedKFold | None:
-    """Shuffled folds, fewer if rows are scarce; None if there can or need be none."""
+def _splits(data: Dataset, settings: Settings) -> Splits:
+    """Shuffled folds, fewer if rows are scarce; none if there can or need be none."""
     if not settings.folds:
-        return None
+        return []
     if data.target.classes is None:
         splitter, most = KFold, len(data.y) if len(data.y) > 2 else 0
         problem = f"{data.source} has too few rows to cross-validate."
@@ -159,9 +159,10 @@ def _splitter(data: Dataset, settings: Settings) -> KFold | StratifiedKFold | No
             "is the only row of its class, which cannot be cross-validated. Is it a slip?"
         )
     if most:
-        return splitter(min(settings.folds, most), shuffle=True, random_state=settings.seed)
+        folds = splitter(min(settings.folds, most), shuffle=True, random_state=settings.seed)
+        return list(folds.split(data.y, data.y))
     if settings.strength_is_given:
-        return None
+        return []
     raise ValueError(f"{problem} To fit the table as it is, give --alpha or -C.")
 
 

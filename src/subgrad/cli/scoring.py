@@ -15,6 +15,9 @@ from subgrad.cli.models import Loss
 from subgrad.progress import Progress
 from subgrad.tables.dataset import Dataset
 
+# The training and the test rows of each fold.
+Splits = list[tuple[Array, Array]]
+
 
 @dataclass(frozen=True)
 class Score:
@@ -32,7 +35,7 @@ class HeldOut:
 
     estimator: Any
     data: Dataset
-    splitter: Any
+    splits: Splits
     loss: Loss
     quantile: float | None
     fold_scores: Array | None
@@ -43,8 +46,8 @@ class HeldOut:
         X, y = self.data.X, self.data.y
         probabilities = self.loss == "logistic"
         outputs = np.empty((len(y), y.max() + 1)) if probabilities else np.empty_like(y)
-        with Progress("Scoring", self.splitter.n_splits) as progress:
-            for done, (train, test) in enumerate(self.splitter.split(y, y)):
+        with Progress("Scoring", len(self.splits)) as progress:
+            for done, (train, test) in enumerate(self.splits):
                 progress.update(done)
                 fit = clone(self.estimator).fit(
                     X[train], y[train], sample_weight=self._weights(train)
@@ -99,7 +102,7 @@ class HeldOut:
         """For each fold the best constant on the other folds, and each row's fold."""
         y = self.data.y
         constants, fold_of = [], np.empty(len(y), dtype=np.intp)
-        for fold, (train, test) in enumerate(self.splitter.split(y, y)):
+        for fold, (train, test) in enumerate(self.splits):
             fold_of[test] = fold
             constants.append(self._best_constant(y[train], self._weights(train)))
         return np.array(constants), fold_of

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from statistics import mode
 
@@ -32,7 +33,7 @@ class _Head:
     header: int
     names_found: int
 
-    @property
+    @cached_property
     def body(self) -> list[list[str]]:
         return [row for row in self.rows[self.header + 1 :] if any(map(str.strip, row))]
 

@@ -1,3 +1,4 @@
+from . import imaging as imaging
 from . import operators as operators
 from . import sets as sets
 from . import steps as steps
@@ -37,6 +38,7 @@ from .functions.rules import maximum as maximum
 from .functions.rules import moreau_envelope as moreau_envelope
 from .functions.rules import oracle as oracle
 from .result import Result as Result
+from .sensing import basis_pursuit as basis_pursuit
 from .solving import explain as explain
 from .solving import minimize as minimize
 from .tables.model import TableModel as TableModel

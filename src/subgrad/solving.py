@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subgrad.inverse import structure as inverse
 from subgrad.methods.driver import Settings, State
 from subgrad.problem import Problem, normalise
 from subgrad.result import Result
 
 # Each is `solve(problem, settings, *, its own options) -> Result`, imported on first use.
 METHODS = {
+    "total_variation": "subgrad.inverse.solve:total_variation",
+    "shrinkage": "subgrad.inverse.solve:shrinkage",
+    "basis_pursuit": "subgrad.inverse.solve:basis_pursuit",
     "subgradient": "subgrad.methods.subgradient:solve",
 }
 
@@ -29,6 +33,9 @@ class Rule(NamedTuple):
 
 
 RULES = [
+    Rule("total_variation", inverse.as_total_variation, "it is least squares plus total variation"),
+    Rule("shrinkage", inverse.as_sparse_scan, "it fits Fourier samples with a sparse image"),
+    Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),
 ]
 

@@ -1,0 +1,103 @@
+"""The data term of an inverse problem."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from subgrad.arrays import EPS, Array
+from subgrad.maps import LinearMap
+from subgrad.operators import Operator
+from subgrad.vectors import Shape
+
+# The relative error of a product in single precision, with a margin of thirty.
+_SINGLE_ERROR = 3e-6
+# Products and quotients of two numbers within this range stay far inside that of a float32.
+_SINGLE_RANGE = 1e12
+
+
+def inner(a: Array, b: Array) -> float:
+    """Re ⟨a, b⟩. BLAS is avoided: its idle threads spin, and take a core from the next FFT."""
+    dtype = np.result_type(a, b)
+    a, b = (np.ascontiguousarray(v, dtype).reshape(-1).view(float) for v in (a, b))
+    return float(np.einsum("i,i", a, b))
+
+
+def energy(a: Array) -> float:
+    """‖a‖²."""
+    return inner(a, a)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """‖A x - target‖² / 2, where x is real or complex.
+
+    Attributes:
+        quick: A in single precision, if that is worth having. No certificate rests on it.
+    """
+
+    operator: Operator
+    target: Array
+    real: bool
+    quick: Operator | None = None
+
+    def after(self, inner: Operator) -> Misfit:
+        """The misfit of inner @ x."""
+        quick = None if self.quick is None else self.quick @ inner
+        return Misfit(self.operator @ inner, self.target, self.real, quick)
+
+    def good_enough(self, gap: float, weight: float) -> Misfit:
+        """The quickest misfit that can narrow a relative `gap`, under a penalty of `weight`.
+
+        The gap is about the error of Aᴴy relative to the weight.
+        """
+        if self.quick is None:
+            return self
+        typical, norm = self._typical, self.operator.norm_bound
+        in_range = all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in (typical, norm))
+        enough = gap * weight > _SINGLE_ERROR * typical * norm
+        return Misfit(self.quick, self.target, self.real) if in_range and enough else self
+
+    @cached_property
+    def _typical(self) -> float:
+        return math.sqrt(energy(self.target) / self.operator.shape[1])
+
+    def apply(self, x: Array) -> Array:
+        return self.operator.apply(x)
+
+    def adjoint(self, y: Array) -> Array:
+        """Aᴴy, as a direction in which x can move."""
+        image = self.operator.apply_adjoint(y)
+        return np.asarray(image.real, float, "C") if self.real else np.asarray(image, complex, "C")
+
+    def back_projection(self) -> Array:
+        """Aᴴ target / ‖A‖²: a first guess at x, which MRI calls zero filling."""
+        return self.adjoint(self.target) / self.operator.norm_bound**2
+
+    def best_multiple(self, y: Array, limit: float) -> tuple[float, float]:
+        """Where on [0, limit] the dual value -⟨s y, target⟩ - ‖s y‖² / 2 peaks, and how high."""
+        slope, curvature = -inner(y, self.target), energy(y)
+        scale = min(max(slope / curvature, 0.0), limit) if curvature else 0.0
+        return scale, scale * (slope - scale * curvature / 2)
+
+    @property
+    def rounding(self) -> float:
+        """The value that rounding leaves of a perfect fit."""
+        return (100 * EPS) ** 2 * energy(self.target)
+
+
+class Mapped(Operator):
+    """Any term's map, as an operator on one array of `shape`."""
+
+    def __init__(self, A: LinearMap, shape: Shape, norm_bound: float) -> None:
+        super().__init__(shape, (A.rows,), complex if A.is_complex else float, norm_bound)
+        self.map = A
+
+    def apply(self, x: Array) -> Array:
+        return self.map.apply(x.ravel()).copy()
+
+    def apply_adjoint(self, y: Array) -> Array:
+        return self.map.adjoint(y).reshape(self.input_shape).copy()

@@ -1,0 +1,83 @@
+"""Minimise ‖x - image‖² / 2 + weight · TV(x).
+
+Every field |p| ≤ weight bounds the optimum from below, by a gap that is a sum of non-negative
+terms: ‖x - image + Dᵀp‖² / 2, and the slack weight · TV(x) - ⟨p, D x⟩.
+"""
+
+import math
+
+import numpy as np
+
+from subgrad.arrays import EPS, Array
+from subgrad.inverse.misfit import Misfit, energy
+from subgrad.inverse.pacing import relative_gap, steps_allowed
+from subgrad.inverse.relay import in_turn, relay
+from subgrad.inverse.tv_line import denoise_line
+from subgrad.inverse.tv_splitting import tv_splitting
+from subgrad.inverse.variation import Variation
+from subgrad.methods.driver import Settings, State, States
+from subgrad.operators import Differences, Scaling
+
+# The strong convexity that the steps assume. It is really 1, but half of that takes fewer steps.
+_CONVEXITY = 0.5
+# A certificate costs several steps, so it is taken when it is due to succeed, within these limits.
+_SHORTEST_ROUND, _LONGEST_ROUND = 10, 100
+# A step spreads news by one pixel, so heavy smoothing crawls. If the relative gap is still this
+# large after this many steps, splitting wins, although each of its steps costs ten of these.
+_CRAWLING_GAP, _CRAWLING_STEPS = 1e-2, 200
+
+
+def tv_denoising(image: Array, weight: float, isotropic: bool, settings: Settings) -> States:
+    """States whose `dual` is a field |p| ≤ weight."""
+    real, variation = not np.iscomplexobj(image), Variation(image, weight, isotropic)
+    if real and image.size == max(image.shape):
+        return _exact(image, variation)
+    misfit = Misfit(Scaling(1.0, image.shape), image, real)
+    return in_turn(
+        settings,
+        lambda settings: relay(_accelerated(image, variation, settings), until=_crawls),
+        lambda settings: tv_splitting(misfit, weight, isotropic, settings),
+    )
+
+
+def _exact(image: Array, variation: Variation) -> States:
+    x, field = denoise_line(image.ravel(), variation.weight)
+    variation.field[np.argmax(image.shape)] = field.reshape(image.shape)
+    yield _certify(x.reshape(image.shape), image, variation, nit=0)
+    return None
+
+
+def _accelerated(image: Array, variation: Variation, settings: Settings) -> States:
+    """Chambolle and Pock's (2011) primal-dual method for a strongly convex term."""
+    x, ahead = image.copy(), image.copy()
+    step, squared_norm = 1.0, Differences(image.shape).norm_bound ** 2 or 1.0
+    nit = 0
+    while True:
+        state = _certify(x.copy(), image, variation, nit)
+        yield state
+        wanted = _steps_to_go(nit, relative_gap(state), settings.tol)
+        for _ in range(steps_allowed(wanted, nit, settings)):
+            momentum = 1 / math.sqrt(1 + 2 * _CONVEXITY * step)
+            variation.ascend(ahead, 1 / (squared_norm * step))
+            variation.descend(x, ahead, image, step / (1 + step), momentum)
+            step *= momentum
+            nit += 1
+
+
+def _crawls(state: State) -> bool:
+    return (state.nit or 0) >= _CRAWLING_STEPS and relative_gap(state) > _CRAWLING_GAP
+
+
+def _steps_to_go(nit: int, gap: float, tol: float) -> int:
+    """The gap falls about as the cube of the steps taken."""
+    expected = nit * ((gap / max(tol, EPS)) ** (1 / 3) - 1)
+    return int(max(min(expected, nit, _LONGEST_ROUND), _SHORTEST_ROUND))
+
+
+def _certify(x: Array, image: Array, variation: Variation, nit: int) -> State:
+    penalty, slack = variation.measure(x)
+    residual = x - image
+    fun = energy(residual) / 2 + penalty
+    residual += variation.pull(np.empty_like(x))
+    gap = energy(residual) / 2 + slack
+    return State(x, fun, fun - gap, variation.field.copy(), nit=nit)

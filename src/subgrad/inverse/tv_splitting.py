@@ -1,0 +1,180 @@
+"""Minimise ‖A x - b‖² / 2 + weight · TV(x) by splitting, with every linear solve a transform.
+
+This is Douglas-Rachford splitting (ADMM) in its primal-dual form, with the penalty ρ:
+
+    x⁺ = argmin ‖A x⁺ - b‖² / 2 + ⟨Dᵀp, x⁺⟩ + ρ ‖D (x⁺ - x)‖² / 2
+    p⁺ = the projection of p + ρ D (2 x⁺ - x) on |p| ≤ weight
+
+The first line may use any larger metric. That is how a Fourier mask, which is diagonal only
+with periodic borders, meets differences that stop at the border.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from subgrad.arrays import Array
+from subgrad.compiled import kernel
+from subgrad.inverse.misfit import Misfit, energy
+from subgrad.inverse.pacing import RELAXATION, rebalance, relative_gap, rounds
+from subgrad.inverse.scan import Scan
+from subgrad.inverse.tv_bound import DualRepair
+from subgrad.inverse.variation import Variation
+from subgrad.methods.driver import Settings, State, States
+from subgrad.operators import Differences, Scaling
+
+# At first, differences under a third of the typical one are shrunk to nothing.
+_FIRST_PENALTY = 3.0
+# Trimming the dual field costs a third of a round, and gains up to a factor of this on the gap.
+_TRIMMING_REACH = 10.0
+# The first step of the data's dual variable; it suits about tenfold undersampling.
+_FIRST_DATA_STEP = 0.1
+# A step on TV alone costs a fraction of one through all coils, and only such steps make progress
+# where no coil sees. More of them would be wasted on a subproblem that is about to change.
+_INNER_STEPS = 4
+
+
+def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Settings) -> States:
+    """States whose `dual` is a field |p| ≤ weight with Dᵀp in the range of Aᴴ."""
+    x = misfit.back_projection()
+    variation = Variation(x, weight, isotropic)
+    repair = DualRepair(misfit, variation)
+    # Under a heavy weight the answer is flat, which iterates would only approach.
+    flat, residual = repair.flat_fit()
+    bound, field = repair.bound(*repair.balance(residual))
+    state = State(flat, energy(residual) / 2, bound, field, misfit.rounding, nit=0)
+    yield state
+
+    iteration = _iteration(misfit, variation, x)
+    typical_difference = math.sqrt(energy(Differences(x.shape).apply(x)) / x.size)
+    penalty = _FIRST_PENALTY * weight / (typical_difference or 1.0)
+    for number, (steps, nit) in enumerate(rounds(iteration.round_length, settings)):
+        iteration.misfit = misfit.good_enough(relative_gap(state), weight)
+        # A plain last step leaves p inside its bounds.
+        for relax in [RELAXATION] * (steps - 1) + [1.0]:
+            iteration.step(penalty, relax)
+
+        x, y = iteration.settle(number)
+        value, slack = variation.measure(x)
+        fun = energy(misfit.apply(x) - misfit.target) / 2 + value
+        y, balanced = repair.balance(y)
+        bound, field = repair.bound(y, balanced)
+        # A larger ρ closes the slack, which says how good x is, and a smaller one the rest.
+        penalty *= rebalance(iteration.slack_worth * slack, fun - bound - slack, number)
+        if slack < settings.tol * fun < fun - bound < _TRIMMING_REACH * settings.tol * fun:
+            bound, field = repair.bound(y, repair.trim(balanced))
+        state = State(x, fun, bound, field, misfit.rounding, nit=nit)
+        yield state
+    return None
+
+
+def _iteration(misfit: Misfit, variation: Variation, x: Array) -> "_Diagonal | _Nested":
+    A = misfit.operator
+    if isinstance(A, Scaling):
+        return _Diagonal(misfit, variation, x, np.full(x.shape, A.norm_bound**2), periodic=False)
+    if isinstance(A, Scan) and A.coils is not None:
+        return _Nested(misfit, variation, x, A.coils.power)
+    if isinstance(A, Scan) and not misfit.real:
+        return _Diagonal(misfit, variation, x, A.fourier.gram_eigenvalues(), periodic=True)
+    return _Nested(misfit, variation, x, np.full(x.shape, A.norm_bound**2))
+
+
+class _Diagonal:
+    """The iteration when AᴴA has the eigenvalues `curvature` in the basis of the FFT or DCT."""
+
+    round_length = 20  # A certificate costs about four steps.
+    slack_worth = 15.0  # Reaches the proof in the fewest steps, on brains and phantoms alike.
+
+    def __init__(
+        self, misfit: Misfit, variation: Variation, x: Array, curvature: Array, periodic: bool
+    ) -> None:
+        self.misfit, self.variation, self.curvature = misfit, variation, curvature.ravel()
+        self.forward, self.inverse = (fft.fftn, fft.ifftn) if periodic else (fft.dctn, fft.idctn)
+        self.roughness = Differences(x.shape, periodic).gram_eigenvalues().ravel()
+        self.roughness[0] = self.curvature[0] == 0  # Nothing moves a mean that is not sampled.
+        self.data = self.forward(misfit.adjoint(misfit.target)).ravel()
+        self.spectrum, self.work = self.forward(x), np.empty_like(x)
+
+    def step(self, penalty: float, relax: float) -> None:
+        work = self.forward(self.variation.pull(self.work), overwrite_x=True)
+        point = self.spectrum.ravel()
+        _advance(work.ravel(), point, self.data, self.curvature, self.roughness, penalty, relax)
+        self.variation.ascend(self.inverse(work, overwrite_x=True), penalty, relax)
+
+    def settle(self, round_number: int) -> tuple[Array, Array]:
+        """x, and the y for which Aᴴy best cancels Dᵀp."""
+        y = self.misfit.apply(self.variation.pull(self.work)) / -(
+            self.misfit.operator.norm_bound**2
+        )
+        return self.inverse(self.spectrum), y
+
+
+@kernel
+def _advance(
+    pull: Array,
+    point: Array,
+    data: Array,
+    curvature: Array,
+    roughness: Array,
+    penalty: float,
+    relax: float,
+) -> None:
+    """Move the spectrum of x, and replace that of Dᵀp with that of 2 x⁺ - x."""
+    for i in range(len(pull)):
+        descent = data[i] - curvature[i] * point[i] - pull[i]
+        move = descent * (1 / (curvature[i] + penalty * roughness[i]))
+        pull[i] = point[i] + 2 * move
+        point[i] += relax * move
+
+
+class _Nested:
+    """The iteration for any A with AᴴA ≤ diag(power). The misfit gets a dual y, with step σ:
+
+        x⁺ = argmin weight · TV(x⁺) + ⟨Aᴴy, x⁺⟩ + σ Σ power |x⁺ - x|² / 2
+        y⁺ = (y + σ (A (2 x⁺ - x) - b)) / (1 + σ)
+
+    The first line is a denoising problem. It gets a few steps, which go on from the last ones.
+    """
+
+    round_length = 10  # A certificate costs about one step.
+    slack_worth = 100.0  # Higher than above, since ρ has no hold on the error in y.
+
+    def __init__(self, misfit: Misfit, variation: Variation, x: Array, power: Array) -> None:
+        self.misfit, self.variation, self.power = misfit, variation, power
+        self.roughness = Differences(x.shape).gram_eigenvalues()
+        self.x, self.denoised, self.work = x.copy(), x.copy(), np.empty_like(x)
+        self.y, self.data_step = np.zeros_like(misfit.target), _FIRST_DATA_STEP
+        self.settled = x, self.y.copy()
+
+    def step(self, penalty: float, relax: float) -> None:
+        self._denoise(penalty)
+        ahead = np.subtract(self.denoised, self.x, out=self.work)
+        self.x += relax * ahead
+        ahead += self.denoised
+        share = relax * self.data_step / (1 + self.data_step)
+        self.y += share * (self.misfit.apply(ahead) - self.misfit.target - self.y)
+
+    def settle(self, round_number: int) -> tuple[Array, Array]:
+        """x and y. σ tends to the ratio of how far they have moved."""
+        (old_x, old_y), self.settled = self.settled, (self.x.copy(), self.y.copy())
+        moved_x = math.sqrt(energy(self.x - old_x)) * self.misfit.operator.norm_bound
+        moved_y = math.sqrt(energy(self.y - old_y))
+        self.data_step *= rebalance(moved_y, self.data_step * moved_x, round_number)
+        return self.settled
+
+    def _denoise(self, penalty: float) -> None:
+        curvature = self.data_step * self.power
+        inverse_metric = -2 / (curvature.max() + penalty * self.roughness)
+        linear = self.misfit.adjoint(self.y)
+        linear -= curvature * self.x
+        for relax in [RELAXATION] * (_INNER_STEPS - 1) + [1.0]:
+            gradient = self.variation.pull(self.work)
+            gradient += linear
+            gradient += curvature * self.denoised
+            spectrum = fft.dctn(gradient, overwrite_x=True)
+            spectrum *= inverse_metric
+            twice_move = fft.idctn(spectrum, overwrite_x=True)
+            self.variation.ascend(self.denoised + twice_move, penalty, relax)
+            twice_move *= relax / 2
+            self.denoised += twice_move

@@ -10,6 +10,7 @@ import typer
 
 import subgrad
 from subgrad.cli.fit import fit
+from subgrad.cli.mri import mri
 from subgrad.cli.predict import predict
 from subgrad.cli.terminal import BAD_INPUT, tell
 
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 app.command()(fit)
 app.command()(predict)
+app.command()(mri)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,15 +7,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from subgrad import linear
 from subgrad.arrays import Array
+from subgrad.estimators.dispatch import ScoredByAccuracy, lazy_on_dask
 from subgrad.estimators.model import LinearModel
 from subgrad.estimators.validation import check_number
-from subgrad.linear import Data, Loss, Problem, Rows
+from subgrad.linear import Data, Loss, Problem
 from subgrad.maths.logistic import log_softmax
 
 
@@ -36,7 +36,7 @@ class ScaledByC(LinearModel):
         return 1 / (strengths * data.total_weight)
 
 
-class Classifier(ClassifierMixin, ScaledByC):
+class Classifier(ScoredByAccuracy, ScaledByC):
     """Two classes become y = -1 and +1, and more become 0, 1, 2...
 
     `class_weight` is None, a weight for each label, or "balanced" for equal totals.
@@ -48,6 +48,7 @@ class Classifier(ClassifierMixin, ScaledByC):
         """The score of `classes_[1]`, or with more classes a column for each."""
         return self._scores(X)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
         scores = self.decision_function(X)
@@ -74,20 +75,15 @@ class Classifier(ClassifierMixin, ScaledByC):
         return by_class
 
     def _problems(self, data: Data) -> list[Problem]:
-        present = self.classes_[data.total(_class_totals, len(self.classes_)) > 0]
-        if len(present) < 2:
+        if (code := data.constant_y) is not None:
             raise ValueError(
                 f"A classifier needs at least 2 classes, but the rows to fit hold only one class"
-                f" with any weight: {present.tolist()[0]!r}."
+                f" with any weight: {self.classes_.tolist()[max(int(code), 0)]!r}."
             )
         return super()._problems(data)
 
     def _shaped(self, coefs: Array, intercepts: Array) -> tuple[Array, Any]:
         return coefs, intercepts
-
-
-def _class_totals(rows: Rows, count: int) -> Array:
-    return np.bincount(np.maximum(rows.y, 0).astype(np.intp), rows.weights, count)
 
 
 @dataclass(eq=False, repr=False)
@@ -107,6 +103,7 @@ class LogisticRegression(Classifier):
     _: KW_ONLY
     class_weight: Any = None
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, in the order of `classes_`."""
         scores = self.decision_function(X)
@@ -115,6 +112,7 @@ class LogisticRegression(Classifier):
             return log_softmax(scores, axis=0).T
         return log_softmax(scores, axis=1)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))

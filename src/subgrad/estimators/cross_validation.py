@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
@@ -10,13 +9,14 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_classifier
-from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from subgrad.arrays import Array
-from subgrad.estimators.folds import Folds
+from subgrad.estimators.dispatch import ScoredByR2
+from subgrad.estimators.folds import Folds, split_rows
 from subgrad.estimators.model import LinearModel
 from subgrad.estimators.options import Options
 from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
@@ -26,6 +26,8 @@ from subgrad.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from subgrad.estimators.dask_folds import DaskFolds
 
 Rule = Literal["min", "1se"]
 
@@ -107,14 +109,13 @@ class _Search:
         y: Any,
         sample_weight: Any,
         groups: Any,
-        splits: list[tuple[Array, Array]] | None,
+        splits: list[Any] | None,
     ) -> None:
         self.model, self._scoring = model, owner.scoring
         self.problems = model._problems(model._data(X, y, sample_weight))
         self.values = path_values(model, self.problems, *owner._grid())
-        self.splits = splits or self._split(owner.cv, X, y, groups)
         self._given = X, y, sample_weight
-        self._folds = Folds(self.problems[0], self.splits, len(self.values))
+        self.splits, self._folds = self._split(owner.cv, groups, splits)
         scored = [k for k in range(len(self._folds)) if self._folds.held_out_weight(k) > 0]
         if not scored:
             raise ValueError("No test fold has a row with any weight.")
@@ -135,30 +136,36 @@ class _Search:
         strengths, _ = self.model._strengths(self.values, self.problems[0].data)
         return int(np.where(self.means >= enough, strengths, -1.0).argmax())
 
-    def _split(self, cv: Any, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]]:
+    def _split(
+        self, cv: Any, groups: Any, splits: list[Any] | None
+    ) -> tuple[list[Any], Folds | DaskFolds]:
         from sklearn.model_selection import check_cv  # slow to import
 
-        rows = np.arange(self.problems[0].data.shape[0])
-        y = np.asarray(y).reshape(len(rows))
-        splitter = check_cv(cv, y, classifier=is_classifier(self.model))
-        splits = splitter.split(X if hasattr(X, "shape") else rows, y, groups)
-        return [(rows[train], rows[test]) for train, test in splits]
+        problem, (X, y, _) = self.problems[0], self._given
+        if not problem.data.in_memory:
+            from subgrad.estimators.dask_folds import DaskFolds, split_blocks
+
+            splits = splits or split_blocks(cv, problem.data, groups)
+            return splits, DaskFolds(problem, splits, len(self.values))
+        if splits is None:
+            y = np.asarray(y).reshape(count := problem.data.shape[0])
+            splitter = check_cv(cv, y, classifier=is_classifier(self.model))
+            splits = split_rows(splitter, X, y, groups, count)
+        return splits, Folds(problem, splits, len(self.values))
 
     def _score_fold(self, fold: int) -> Array:
         problems = self.model._problems(self._folds.training(fold))
         path = self.model._solve(problems, self.values)
         if self._scoring is not None:
-            return self._apply_scorer(problems, path, self.splits[fold][1])
+            return self._apply_scorer(problems, path, fold)
         losses = partial(self.model._held_out_losses, self.problems[0].loss)
         return -self._folds.held_out_losses(fold, path, losses)
 
-    def _apply_scorer(self, problems: list[Problem], path: Path, test: Array) -> Array:
+    def _apply_scorer(self, problems: list[Problem], path: Path, fold: int) -> Array:
         from sklearn.metrics import check_scoring  # slow to import
 
-        scorer, fitted = check_scoring(self.model, self._scoring), copy.copy(self.model)
-        X, y, weights = (
-            v if v is None else _safe_indexing(v, test) for v in indexable(*self._given)
-        )
+        scorer = check_scoring(self.model, self._scoring)
+        fitted, X, y, weights = self._folds.held_out_rows(fold, self.model, self._given)
         weighted = {} if weights is None else {"sample_weight": weights}
         scores = np.empty(len(self.values))
         for index, value in enumerate(self.values):
@@ -237,7 +244,7 @@ class PathCV(MetaEstimatorMixin, CrossValidated):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LassoCV(RegressorMixin, Options, CrossValidated):
+class LassoCV(ScoredByR2, Options, CrossValidated):
     """`PathCV(Lasso(...))` under scikit-learn's names. `Options` lists the other parameters.
 
     `alphas` is the values to try, or how many, down to `eps` of the largest. Once fitted it has

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing, indexable
 
 from subgrad import linear
 from subgrad.arrays import Array
@@ -66,13 +69,14 @@ class Folds:
             shifts = path.intercepts[:, 0] + coefs @ rows.statistics.means - rows.y_offset
             mixes = np.column_stack([coefs, -np.ones(len(coefs)), shifts])
             return np.maximum(((mixes @ own) * mixes).sum(axis=1), 0.0) / own[-1, -1]
-        (count, outputs, width), (X, y) = path.coefs.shape, rows.source
-        length, totals = max(_SCORES_AT_ONCE // (count * outputs), 1), np.zeros(count)
-        coefs = path.coefs.reshape(-1, width)
-        for part in np.split(test, range(length, len(test), length)):
-            scores = linear.predict(X[part], coefs, path.intercepts.ravel())
-            totals += losses(scores.reshape(count, outputs, -1), y[part]) @ rows.weights[part]
+        totals = summed_losses(path, losses, *rows.source, rows.weights, test)
         return totals / self.held_out_weight(fold)
+
+    def held_out_rows(self, fold: int, model: Any, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A copy of `model`, and the test set's part of the `given` X, y and sample weights."""
+        test = self._splits[fold][1]
+        parts = (v if v is None else _safe_indexing(v, test) for v in indexable(*given))
+        return copy.copy(model), *parts
 
     @cached_property
     def _divide_rows(self) -> bool:
@@ -82,3 +86,28 @@ class Folds:
 
     def _counts(self, indices: Array) -> Array:
         return np.bincount(indices, minlength=self._rows.shape[0])
+
+
+def split_rows(splitter: Any, X: Any, y: Any, groups: Any, count: int) -> list[tuple[Array, Array]]:
+    """The numbers of the training and test rows in each of a scikit-learn splitter's splits."""
+    rows = np.arange(count)
+    splits = splitter.split(X if hasattr(X, "shape") else rows, y, groups)
+    return [(rows[train], rows[test]) for train, test in splits]
+
+
+def summed_losses(
+    path: Path,
+    losses: Callable[[Array, Array], Array],
+    X: Any,
+    y: Array,
+    weights: Array,
+    test: Array,
+) -> Array:
+    """The weighted sum of `losses(scores, y)` over the rows `test`, at each point of `path`."""
+    count, outputs, width = path.coefs.shape
+    length, totals = max(_SCORES_AT_ONCE // (count * outputs), 1), np.zeros(count)
+    coefs = path.coefs.reshape(-1, width)
+    for part in np.split(test, range(length, len(test), length)):
+        scores = linear.predict(X[part], coefs, path.intercepts.ravel())
+        totals += losses(scores.reshape(count, outputs, -1), y[part]) @ weights[part]
+    return totals

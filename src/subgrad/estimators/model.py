@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from subgrad import linear
 from subgrad.arrays import Array
 from subgrad.estimators import validation
+from subgrad.estimators.dispatch import is_dask, lazy_on_dask
 from subgrad.estimators.options import Options, build_penalty
 from subgrad.linear import Data, Loss, Path, Problem, Rows
 from subgrad.result import Result
@@ -29,13 +30,16 @@ class LinearModel(Options, BaseEstimator, ABC):
         dual_gap_: The proved most by which the objective exceeds its minimum.
         n_iter_: The steps taken.
         result_: A `Result` in the units of the estimator's objective. Its `x` is `coef_`, and its
-            `dual` has each row's weighted dual variable.
+            `dual` has each row's weighted dual variable. On Dask there is no `dual`, and `info`
+            has the `passes` over the data and the `bytes_moved`.
     """
 
     l1_ratio: float
     # The parameter that a path varies, and whether y is centred with X.
     _parameter: ClassVar[str]
     _centres_y: ClassVar[bool] = False
+    # Whether the loss is known to be squared before any data is seen.
+    _is_least_squares: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the objective until its gap is proved to be within `tol`."""
@@ -74,6 +78,10 @@ class LinearModel(Options, BaseEstimator, ABC):
         """Arrays of the shapes (..., outputs, columns) and (..., outputs), as users see them."""
 
     def _data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        if is_dask(X):
+            from subgrad.estimators.dask_input import partitioned_data
+
+            return partitioned_data(self, X, y, sample_weight)
         X = validation.check_matrix(self, X, fitting=True)
         y = validation.check_target(self, y, X.shape[0])
         y, weights = self._learn_target(y, validation.check_sample_weight(sample_weight, len(y)))
@@ -138,6 +146,7 @@ class LinearModel(Options, BaseEstimator, ABC):
             message=linear.MESSAGES[status],
             method=linear.method_name(problems[0]),
             nit=self.n_iter_,
+            info=problems[0].data.costs(),
         )
         return self
 
@@ -146,6 +155,7 @@ class LinearModel(Options, BaseEstimator, ABC):
         coefs = np.atleast_2d(getattr(self, "coef_", ()))
         return (coefs, np.atleast_1d(self.intercept_)) if coefs.shape == shape else None
 
+    @lazy_on_dask
     def _scores(self, X: Any) -> Array:
         """Xw + b, with a column for each output if there are several."""
         check_is_fitted(self, "coef_")

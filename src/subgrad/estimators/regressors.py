@@ -6,17 +6,17 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from subgrad import linear
 from subgrad.arrays import Array
+from subgrad.estimators.dispatch import ScoredByR2
 from subgrad.estimators.model import LinearModel
 from subgrad.estimators.robust_scale import huber_threshold
 from subgrad.estimators.validation import check_number, finite_vector
 from subgrad.linear import Data, Loss, Path, Problem
 
 
-class Regressor(RegressorMixin, LinearModel):
+class Regressor(ScoredByR2, LinearModel):
     """The mean loss of the residuals, plus `alpha` times the penalty."""
 
     alpha: float
@@ -49,8 +49,12 @@ class Regressor(RegressorMixin, LinearModel):
 _SQUARED = linear.squared_loss()
 
 
+class _LeastSquares(Regressor):
+    _is_least_squares = True
+
+
 @dataclass(eq=False, repr=False)
-class Lasso(Regressor):
+class Lasso(_LeastSquares):
     """Minimises Σ s r² / 2S + alpha ‖w‖₁. `Options` lists the other parameters.
 
     >>> model = Lasso(alpha=0.5).fit([[0, 1], [1, 0], [2, 1], [3, 0]], [0, 2, 4, 6])
@@ -64,7 +68,7 @@ class Lasso(Regressor):
 
 
 @dataclass(eq=False, repr=False)
-class ElasticNet(Regressor):
+class ElasticNet(_LeastSquares):
     """Minimises Σ s r² / 2S + alpha (l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖² / 2).
 
     `l1_ratio=0` is ridge regression. `Options` lists the other parameters.
@@ -85,7 +89,7 @@ class _AlphaFirst:
 
 
 @dataclass(eq=False, repr=False)
-class GroupLasso(Regressor, _AlphaFirst):
+class GroupLasso(_LeastSquares, _AlphaFirst):
     """Minimises Σ s r² / 2S + alpha Σ √(size of g) ‖w_g‖₂, which keeps or drops whole groups.
 
     `groups` has one label for each column, in any order; without it each column is its own group.

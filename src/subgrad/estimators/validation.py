@@ -13,21 +13,27 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from subgrad.arrays import Array
 from subgrad.linear import Data
 
+ALL_WEIGHTS_ZERO = "Every sample weight is zero. At least one must be positive."
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def as_matrix(X: Any, estimator: Any = None) -> Any:
+    """X as a float array or sparse matrix, copied only if it must be."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return X
+    return check_array(
+        X,
+        accept_sparse=("csr", "csc"),
+        dtype=list(_FLOATS),
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
+
+
 def check_matrix(estimator: Any, X: Any, *, fitting: bool) -> Any:
-    """X as a float array or sparse matrix, copied only if it must be. Notes or checks its names."""
-    matrix = X
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS):
-        matrix = check_array(
-            X,
-            accept_sparse=("csr", "csc"),
-            dtype=list(_FLOATS),
-            ensure_all_finite=False,
-            estimator=estimator,
-            input_name="X",
-        )
+    """`as_matrix`, which also notes or checks the names of the columns."""
+    matrix = as_matrix(X, estimator)
     validate_data(
         estimator, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True
     )
@@ -57,11 +63,16 @@ def check_finite_matrix(X: Any) -> None:
         )
 
 
-def check_target(estimator: Any, y: Any, count: int) -> Array:
-    """y as a vector with an entry for each of `count` rows."""
+def check_target_is_given(estimator: Any, y: Any) -> None:
+    """Raise if there is no y."""
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+
+
+def check_target(estimator: Any, y: Any, count: int) -> Array:
+    """y as a vector with an entry for each of `count` rows."""
+    check_target_is_given(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     if len(y) != count:
@@ -99,7 +110,7 @@ def check_sample_weight(sample_weight: Any, count: int) -> Array | None:
         return None
     weights = check_weights(sample_weight, "sample_weight", count, "rows")
     if not weights.any():
-        raise ValueError("Every sample weight is zero. At least one must be positive.")
+        raise ValueError(ALL_WEIGHTS_ZERO)
     return weights
 
 

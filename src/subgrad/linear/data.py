@@ -63,6 +63,11 @@ class Data(ABC):
     moments: Array | None = None
     in_memory = True
 
+    @property
+    @abstractmethod
+    def constant_y(self) -> float | None:
+        """The user's y, if it is the same in every row with any weight."""
+
     @abstractmethod
     def total(self, function: Callable[..., T], *arguments: Any) -> T:
         """The sum of `function(rows, *arguments)` over blocks of `Rows`.
@@ -81,6 +86,10 @@ class Data(ABC):
     def check_gram(self, size: int) -> None:
         """Raise if a Gram matrix of this size is too large for `total`."""
         return
+
+    def costs(self) -> dict[str, Any]:
+        """What reaching the rows has cost so far, for `Result.info`."""
+        return {}
 
     @abstractmethod
     def restrict(self, columns: Array, earlier: Self | None = None) -> Self:
@@ -121,6 +130,11 @@ class Rows(Data):
         self.y = y - self.y_offset
         self.y_spread = float(np.sqrt(self.weights @ self.y**2))
         self._describe_design()
+
+    @property
+    def constant_y(self) -> float | None:
+        y = self.source[1][self.weights > 0]
+        return float(y[0]) if y.min() == y.max() else None
 
     def total(self, function: Callable[..., T], *arguments: Any) -> T:
         return function(self, *arguments)

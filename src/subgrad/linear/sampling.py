@@ -44,9 +44,9 @@ def sample_rows(data: Data, count: int) -> Rows:
     )
 
 
-def draws(first: int, count: int) -> Array:
-    """A number that looks uniform in [0, 1) for each row from `first` on, by SplitMix64."""
-    bits = np.arange(first + 1, first + count + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+def draws(rows: Rows) -> Array:
+    """A number that looks uniform in [0, 1) for each row: the SplitMix64 hash of its number."""
+    bits = (np.arange(rows.shape[0], dtype=np.uint64) + (rows.first + 1)) * 0x9E3779B97F4A7C15
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return (bits >> 11) * 2.0**-53
@@ -61,6 +61,6 @@ def stack(matrices: Sequence[Any]) -> Any:
 
 def _draw(rows: Rows, count: int, take_all: bool) -> list[tuple[Any, Array, Array]]:
     chances = 1.0 * (rows.weights > 0) if take_all else np.minimum(count * rows.weights, 1.0)
-    chosen = np.flatnonzero(draws(rows.first, len(chances)) < chances)
+    chosen = np.flatnonzero(draws(rows) < chances)
     X, y = rows.source
     return [(X[chosen], y[chosen], rows.weights[chosen] / chances[chosen])]

@@ -93,7 +93,7 @@ class Partitions(Data):
         memberships: Sequence[Membership] | None = None,
     ) -> None:
         self.blocks, self.layout, self.summary = blocks, layout, summary
-        self._memberships: Sequence[Membership | None] = memberships or [None] * len(blocks)
+        self._memberships = [None] * len(blocks) if memberships is None else memberships
         self.has_intercept, self.centres_y, self.is_sparse = intercept, centre_y, layout.is_sparse
         self.total_weight = summary.weight
         origin = self._origin = summary.centre * intercept

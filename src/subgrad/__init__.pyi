@@ -11,10 +11,13 @@ from .estimators.cross_validation import LassoCV as LassoCV
 from .estimators.cross_validation import PathCV as PathCV
 from .estimators.path import RegularizationPath as RegularizationPath
 from .estimators.path import regularization_path as regularization_path
+from .estimators.quantile import QuantileRegressor as QuantileRegressor
 from .estimators.regressors import ElasticNet as ElasticNet
 from .estimators.regressors import GroupLasso as GroupLasso
 from .estimators.regressors import HuberRegression as HuberRegression
 from .estimators.regressors import Lasso as Lasso
+from .estimators.svm import LinearSVC as LinearSVC
+from .estimators.svm import LinearSVR as LinearSVR
 from .functions.affine import Variable as Variable
 from .functions.atoms import group_norm as group_norm
 from .functions.atoms import hinge as hinge

@@ -12,8 +12,11 @@ from subgrad.linear.losses import (
     Loss,
     MultinomialLoss,
     ResidualLoss,
+    hinge_loss,
     huber_loss,
+    pinball_loss,
     squared_loss,
+    tube_loss,
 )
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
@@ -41,13 +44,16 @@ __all__ = [
     "Problem",
     "ResidualLoss",
     "Rows",
+    "hinge_loss",
     "huber_loss",
     "iterates",
     "largest_strength",
     "method_name",
+    "pinball_loss",
     "predict",
     "solve_path",
     "squared_loss",
+    "tube_loss",
     "uncentre",
     "warm_start",
 ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.linear.design import ColumnStatistics, as_design
+from subgrad.linear.design import ColumnStatistics, Design, as_design
 from subgrad.linear.losses import Loss
 
 T = TypeVar("T")
@@ -20,13 +20,14 @@ class Point(NamedTuple):
     """One or more models for the centred data: a row of `coefs` and of `intercepts` for each.
 
     An engine that has the rows at hand may add their `scores`, to save a pass over X, and
-    `duals`, if the derivative of the loss does not settle them.
+    `duals`, if the derivative of the loss does not settle them: an array, or a rule that gives
+    those of any block of rows.
     """
 
     coefs: Array
     intercepts: Array
     scores: Array | None = None
-    duals: Array | None = None
+    duals: Array | Callable[[Rows], Array] | None = None
 
 
 class Fit(NamedTuple):
@@ -91,6 +92,10 @@ class Data(ABC):
         """What reaching the rows has cost so far, for `Result.info`."""
         return {}
 
+    def one_against_rest(self, label: int) -> Self:
+        """The same rows, with y = 1 where it was `label` and -1 elsewhere."""
+        raise NotImplementedError
+
     @abstractmethod
     def restrict(self, columns: Array, earlier: Self | None = None) -> Self:
         """The chosen columns. `earlier`, a restriction to the first of them, is used up."""
@@ -136,8 +141,24 @@ class Rows(Data):
         y = self.source[1][self.weights > 0]
         return float(y[0]) if y.min() == y.max() else None
 
+    @classmethod
+    def like(cls, data: Data, design: Design, y: Array, weights: Array) -> Rows:
+        """Rows that stand in for `data`: centred as it is, and with its statistics."""
+        rows = cls.__new__(cls)
+        rows.design, rows.y, rows.weights = design, y, weights
+        for name in "has_intercept", "statistics", "y_offset", "y_spread", "total_weight":
+            setattr(rows, name, getattr(data, name))
+        rows._describe_design()
+        return rows
+
     def total(self, function: Callable[..., T], *arguments: Any) -> T:
         return function(self, *arguments)
+
+    def one_against_rest(self, label: int) -> Rows:
+        rows = copy.copy(self)
+        rows.y, rows.y_spread = np.where(self.y == label, 1.0, -1.0), 1.0
+        rows._describe_design()
+        return rows
 
     def restrict(self, columns: Array, earlier: Rows | None = None) -> Rows:
         rows = copy.copy(self)
@@ -172,7 +193,9 @@ class Rows(Data):
         def evaluate() -> Fit:
             scores = self.scores(point)
             losses, duals = loss.evaluate(scores, self.y)
-            return Fit(scores, losses, duals if point.duals is None else point.duals)
+            if point.duals is not None:
+                duals = point.duals(self) if callable(point.duals) else point.duals
+            return Fit(scores, losses, duals)
 
         return self.remember("fit", point, evaluate)
 

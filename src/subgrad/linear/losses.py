@@ -160,6 +160,22 @@ def huber_loss(delta: float) -> ResidualLoss:
     return ResidualLoss(ElasticBox(l2=1.0, lower=-delta, upper=delta))
 
 
+def pinball_loss(quantile: float) -> ResidualLoss:
+    """max(q r, (q - 1) r)."""
+    return ResidualLoss(ElasticBox(lower=quantile - 1, upper=quantile))
+
+
+def hinge_loss(*, squared: bool = False) -> ResidualLoss:
+    """max(0, 1 - yz), or its square."""
+    box = ElasticBox(l2=0.5, lower=0.0) if squared else ElasticBox(lower=0.0, upper=1.0)
+    return ResidualLoss(box, signed=True)
+
+
+def tube_loss(epsilon: float, *, squared: bool = False) -> ResidualLoss:
+    """max(0, |r| - epsilon), or its square."""
+    return ResidualLoss(ElasticBox(epsilon, 0.5) if squared else ElasticBox(epsilon, 0.0, -1, 1))
+
+
 @inline
 def _residual(signed: bool, score: float, y: float) -> tuple[float, float]:
     """The residual, and the sign that turns its slope into the dual variable."""

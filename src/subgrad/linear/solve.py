@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.linear import moments
+from subgrad.linear import kinked, moments
 from subgrad.linear.data import Point
 from subgrad.linear.iterate import Iterate
 from subgrad.linear.problem import Problem
@@ -78,6 +78,8 @@ class Path:
 
 def method_name(problem: Problem) -> str:
     """The engine that `iterates` uses."""
+    if not problem.loss.is_smooth:
+        return kinked.method_name(problem)
     return "working_set_least_squares" if problem.loss.is_quadratic else "working_set_newton"
 
 
@@ -92,6 +94,9 @@ def iterates(
 
     Their intercepts are for the centred data: see `uncentre`.
     """
+    if not problem.loss.is_smooth:
+        yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps)
+        return
     if start is None and len(strengths) == 1 and not problem.data.in_memory:
         start = _start_from_sample(problem, strengths)
     start = problem.starting_point() if start is None else start
@@ -185,7 +190,9 @@ def largest_strength(problem: Problem) -> float:
     free = np.flatnonzero(penalty.is_free.reshape(penalty.outputs, -1).any(axis=0))
     if free.size == problem.data.shape[1]:
         return 0.0
-    if free.size or not (problem.loss.is_quadratic or problem.loss.can_recede):
+    if not problem.loss.is_smooth:
+        point = kinked.null_point(problem)
+    elif free.size or not (problem.loss.is_quadratic or problem.loss.can_recede):
         *_, null = iterates(problem.restrict(free), np.zeros(1), tol=1e-9)
         point.coefs[0, penalty.coordinates(free)] = null.coefs
         point = null.certificate.dual.point._replace(coefs=point.coefs, scores=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -76,6 +77,26 @@ class Design(ABC):
     @abstractmethod
     def select(self, columns: Array, earlier: Self | None = None) -> Self:
         """A copy of the chosen columns. `earlier`, a selection of the first of them, is used up."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> Self:
+        """A copy of some ascending rows."""
+
+    @abstractmethod
+    def stack(self, others: Sequence[Self], extra: Array) -> Self:
+        """These rows, then those of `others`, all made by `take`, then `extra` centred rows."""
+
+    @abstractmethod
+    def row_gram(self, weights: Array) -> Array:
+        """(X - offsets) diag(weights) (X - offsets)ᵀ, for weights >= 0."""
+
+    def cluster_sums(self, clusters: Array, weights: Array, count: int) -> Array:
+        """Σ weights · (x - offsets) over the rows x in each of `count` clusters."""
+        sums = np.zeros((count, self.shape[1]))
+        for cluster in range(count):
+            if (members := clusters == cluster).any():
+                sums[cluster] = self.correlate((weights * members)[None])[0]
+        return sums
 
     @abstractmethod
     def columns(self) -> tuple[Any, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -112,6 +113,31 @@ class DenseDesign(Design):
         selection = DenseDesign(room[:count], True, self.offsets[columns], self.spreads[columns])
         selection._room = room
         return selection
+
+    def take(self, rows: Array) -> DenseDesign:
+        shape = rows.size, self.shape[1]
+        tile = self._tile(rows, np.arange(shape[1])) if min(shape) else np.empty(shape)
+        lines = tile.T if self._by_column else tile
+        return DenseDesign(lines, self._by_column, np.zeros(shape[1]), self.spreads)
+
+    def stack(self, others: Sequence[DenseDesign], extra: Array) -> DenseDesign:
+        parts = [design._matrix.T for design in (self, *others)] + [extra.T]
+        lines = np.empty((self.shape[1], sum(part.shape[1] for part in parts)))
+        return DenseDesign(np.concatenate(parts, 1, lines), True, self.offsets, self.spreads)
+
+    def row_gram(self, weights: Array) -> Array:
+        (count, width), roots = self.shape, np.sqrt(weights)
+        rows, length = np.arange(count), max(_TILE_ENTRIES // count, _TILE_LENGTH)
+
+        def part(start: int, stop: int) -> Array:
+            total = np.zeros((count, count))
+            for begin in range(start, stop, length):
+                columns = np.arange(begin, min(begin + length, stop))
+                tile = self._tile(rows, columns) * roots[columns]
+                total += tile @ tile.T
+            return total
+
+        return split_sum(part, width, self.entries * (1 + count / _BLAS_SPEEDUP))
 
     def columns(self) -> tuple[kernels.DenseColumns, Array]:
         source = self if self._by_column else self._transposed

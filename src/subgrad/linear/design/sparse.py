@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -89,6 +89,28 @@ class SparseDesign(Design):
         if earlier is not None:
             matrix = scipy.sparse.hstack([earlier._matrix, matrix], format="csc")
         return SparseDesign(matrix, self.offsets[columns], self.spreads[columns])
+
+    def take(self, rows: Array) -> SparseDesign:
+        matrix = scipy.sparse.csr_array(self._matrix[rows], dtype=np.float64)
+        return SparseDesign(matrix, self.offsets, self.spreads)
+
+    def stack(self, others: Sequence[SparseDesign], extra: Array) -> SparseDesign:
+        # Where some block has had an offset taken off its entries, all must.
+        agree = np.all([design.offsets == self.offsets for design in (self, *others)], axis=0)
+        offsets, parts = self.offsets * agree, []
+        for design in self, *others:
+            shifts = scipy.sparse.csr_array((design.offsets - offsets)[None])
+            everywhere = np.zeros(design.shape[0], np.intp)
+            parts.append(design._matrix - shifts[everywhere] if shifts.nnz else design._matrix)
+        parts.append(scipy.sparse.csr_array(extra + offsets))
+        return SparseDesign(scipy.sparse.vstack(parts, format="csr"), offsets, self.spreads)
+
+    def row_gram(self, weights: Array) -> Array:
+        weights, (lines, _) = weights * (self.spreads > 0), self.columns()
+        half = kernels.half_gram(lines, weights, self.shape[0], 0, self.shape[1])
+        pulled = (weights * self.offsets)[None]
+        half -= self.product(pulled) + pulled @ self.offsets / 2
+        return half + half.T
 
     def columns(self) -> tuple[SparseLines, Array]:
         return self._lines if self._by_column else self._other_lines, self.offsets

@@ -1,17 +1,19 @@
 """Check the estimators' certificates against CVXPY on the tests' random problems, at length."""
 
 import argparse
+import signal
 import sys
-import time
 import traceback
 from pathlib import Path
 
-_SLOW_SECONDS = 5.0  # These problems are tiny: one that takes this long is worth a look.
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError("out of processor time")
 
 
 def main() -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from random_problems import KINKED_LOSSES, SMOOTH_LOSSES, check, random_problem
+    from random_problems import KINKED_LOSSES, LARGE, SMALL, SMOOTH_LOSSES, check, random_problem
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzz", description=__doc__)
     parser.add_argument("count", type=int, help="how many seeds to check")
@@ -19,19 +21,25 @@ def main() -> None:
     parser.add_argument(
         "--losses", nargs="+", choices=SMOOTH_LOSSES + KINKED_LOSSES, default=SMOOTH_LOSSES
     )
+    parser.add_argument("--large", action="store_true", help="larger problems, without CVXPY")
+    parser.add_argument(
+        "--limit", type=float, default=60, help="seconds a seed, compiling included"
+    )
     options = parser.parse_args()
+    shapes = LARGE if options.large else SMALL
+    signal.signal(signal.SIGPROF, _give_up)
     failures = 0
     for seed in range(options.start, options.start + options.count):
-        problem, start = random_problem(seed, options.losses), time.process_time()
+        problem = random_problem(seed, options.losses, shapes)
+        signal.setitimer(signal.ITIMER_PROF, options.limit)
         try:
-            check(problem)
+            check(problem, cvxpy=not options.large)
         except Exception as error:
             failures += 1
             frame = traceback.extract_tb(error.__traceback__)[-1]
             print(f"Seed {seed}: {problem.summary}", flush=True)
             print(f"    {Path(frame.filename).name}:{frame.lineno}: {error!r}", flush=True)
-        if (seconds := time.process_time() - start) > _SLOW_SECONDS:
-            print(f"Seed {seed} took {seconds:.0f} s: {problem.summary}", flush=True)
+    signal.setitimer(signal.ITIMER_PROF, 0)
     print(f"{failures} of {options.count} problems failed.")
     sys.exit(failures > 0)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from reference import Reference
+from reference import Reference, describe
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -24,6 +24,9 @@ LAYOUTS = {
     "csr": sp.csr_array,
     "csc": sp.csc_matrix,
 }
+SMALL = ((60, 5), (40, 12), (25, 24), (15, 40), (6, 3), (30, 1))
+# Large enough for working sets, threads and the shortcuts for tall tables; too slow for CVXPY.
+LARGE = ((4000, 25), (400, 150), (60, 1200), (150, 400))
 _CLASSES = {"logistic": 2, "hinge": 2, "multinomial": 3}
 
 
@@ -40,11 +43,11 @@ class Problem:
         return self.X, self.y, self.sample_weight
 
 
-def random_problem(seed, losses=SMOOTH_LOSSES):
+def random_problem(seed, losses=SMOOTH_LOSSES, shapes=SMALL):
     """A problem that has a minimiser."""
     rng = np.random.default_rng(seed)
     loss, layout = losses[seed % len(losses)], _pick(rng, *LAYOUTS)
-    rows, columns = _pick(rng, (60, 5), (40, 12), (25, 24), (15, 40), (6, 3), (30, 1))
+    rows, columns = _pick(rng, *shapes)
     X, design = _design(rng, rows, columns)
     scores = X @ (rng.normal(size=(columns, 3)) * (rng.random((columns, 1)) < 0.5))
     scores += _pick(rng, 0.01, 1.0) * rng.standard_t(3, size=scores.shape)
@@ -72,17 +75,21 @@ def random_problem(seed, losses=SMOOTH_LOSSES):
     return Problem(estimator, LAYOUTS[layout](X), y, weights, summary)
 
 
-def check(problem):
-    """Assert that a fit is proved optimal, and that fits stopped early claim nothing false."""
+def check(problem, cvxpy=True):
+    """Assert that a fit is proved optimal, and that fits stopped early claim nothing false.
+
+    Without CVXPY, the bounds are only held against the objectives that the other fits reach.
+    """
     reference = Reference(problem.estimator, *problem.data)
     fits = [
         _fit(clone(problem.estimator).set_params(**stop), problem)
         for stop in ({}, {"max_iter": 1}, {"max_iter": 3}, {"tol": 1e-2})
     ]
-    optimum = min(reference.optimum(), reference.objective(fits[0].coef_, fits[0].intercept_))
+    optimum = min(reference.objective(fitted.coef_, fitted.intercept_) for fitted in fits)
+    optimum = min(optimum, reference.optimum()) if cvxpy else optimum
     for fitted in fits:
         reference.check(fitted, optimum)
-    assert fits[0].result_.status == "optimal", f"unproved: {fits[0].result_}, {optimum=}"
+    assert fits[0].result_.status == "optimal", f"{describe(fits[0].result_)}, {optimum=}"
 
 
 def _fit(estimator, problem):
@@ -91,7 +98,7 @@ def _fit(estimator, problem):
         warnings.simplefilter("always", ConvergenceWarning)
         estimator.fit(problem.X, problem.y, sample_weight=problem.sample_weight)
     warned = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
-    assert warned == (estimator.result_.status != "optimal"), f"{warned=}, {estimator.result_}"
+    assert warned == (estimator.result_.status != "optimal"), f"{warned=}"
     return estimator
 
 

@@ -4,6 +4,7 @@ The reference only ever supplies a feasible point, whose objective is worked out
 precision. No lower bound may lie above that, however accurate the solver was.
 """
 
+import contextlib
 import warnings
 
 import cvxpy as cp
@@ -112,7 +113,8 @@ class Reference:
         centred, regression = self.params["fit_intercept"], "alpha" in self.params
         means = self.X[0] + self.shares @ (self.X - self.X[0]) if centred else 0 * self.X[0]
         offset = np.median(self.y) if centred and regression else 0.0
-        unit = np.sqrt(self.shares @ (self.y - offset) ** 2)[0] if regression else 1.0
+        forced = (self.X - means) @ np.clip(0, self.lower, self.upper)
+        unit = np.sqrt(self.shares @ (self.y - offset - forced) ** 2)[0] if regression else 1.0
         unit = unit or 1.0
         if self.loss == "huber":  # Its losses are nearer to delta * unit than to unit².
             unit = np.sqrt(unit * min(unit, self.parameter))
@@ -158,28 +160,34 @@ class Reference:
         assert (self.upper >= W).all(), "a coefficient is above its bound"
         assert self.params["fit_intercept"] or not np.any(fitted.intercept_), "has an intercept"
         assert abs(result.fun - reached) <= 1e-8 * reached + slack, f"{result.fun=}, {reached=}"
-        assert result.lower_bound <= min(optimum, reached) + slack, f"{result=}, {optimum=}"
+        assert result.lower_bound <= min(optimum, reached) + slack, (
+            f"false bound: {describe(result)}, {optimum=}"
+        )
         if result.status == "optimal":
             allowed = fitted.tol * reached + slack
             assert reached - optimum <= allowed, f"not optimal: {reached=}, {optimum=}"
-            assert result.gap <= allowed, f"optimal without a proof: {result=}"
+            assert result.gap <= allowed, f"optimal without a proof: {describe(result)}"
         return optimum
+
+
+def describe(result):
+    return f"{result.status} after {result.nit}, fun={result.fun}, gap={result.gap:.3g}"
 
 
 def _solve(problem):
     tight = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # "May be inaccurate": any feasible point will do.
-        try:
+        with contextlib.suppress(cp.SolverError):
             problem.solve(cp.CLARABEL, accept_unknown=True, **tight)
-        except cp.SolverError:
-            problem.solve(cp.SCS, eps=1e-9, max_iters=20_000)
+        if problem.status not in cp.settings.SOLUTION_PRESENT:
+            problem.solve(cp.SCS, eps=1e-9, eps_infeas=0, max_iters=20_000)
 
 
 def assert_solved(estimator, X, y, sample_weight=None):
     """Fit, and assert a proved optimum on which CVXPY agrees. Returns the fitted estimator."""
     estimator.fit(X, y, sample_weight=sample_weight)
-    assert estimator.result_.status == "optimal", estimator.result_
+    assert estimator.result_.status == "optimal", describe(estimator.result_)
     reference = Reference(estimator, X, y, sample_weight)
     optimum = reference.check(estimator)
     assert optimum <= estimator.result_.fun * (1 + 1e-6) + reference.rounding(), "a poor reference"

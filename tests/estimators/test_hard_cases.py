@@ -1,0 +1,151 @@
+"""Inputs on which solvers are known to go wrong, each solved under default settings."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from reference import assert_solved
+from scipy.signal import lfilter
+
+import subgrad as sg
+
+
+@pytest.fixture(params=[0, 1], ids="seed {}".format)
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+def regression(rng, rows=80, columns=20, noise=0.5, correlation=0.5):
+    X = lfilter([1], [1, -correlation], rng.normal(size=(rows, columns)))
+    signal = X[:, rng.choice(columns, 4, replace=False)] @ [1.5, -1, 1, 0.5]
+    return X, signal + noise * rng.normal(size=rows)
+
+
+def classification(rng, rows=150, columns=8, noise=1.0):
+    X, y = regression(rng, rows, columns, noise)
+    return X, np.where(y > 0, 1, -1)
+
+
+def sparse_regression(rng):
+    X = sp.random_array((100, 30), density=0.15, format="csc", rng=rng)
+    return X, X @ rng.normal(size=30) + 0.1 * rng.normal(size=100)
+
+
+def alpha_max(X, y):
+    return abs(X.T @ (y - y.mean())).max() / len(y)
+
+
+class TestLasso:
+    def test_tidy_data_gives_exact_zeros(self, rng):
+        assert 4 <= np.count_nonzero(assert_solved(sg.Lasso(0.1), *regression(rng)).coef_) < 15
+
+    def test_column_scales_span_eight_orders(self, rng):
+        X, y = regression(rng)
+        assert_solved(sg.Lasso(1e-3), X * np.logspace(-4, 4, 20), y)
+
+    def test_huge_means(self, rng):
+        X, y = regression(rng)
+        assert_solved(sg.Lasso(0.05), X + np.logspace(4, 6, 20), y)
+
+    def test_zero_constant_duplicated_and_negated_columns(self, rng):
+        X, y = regression(rng)
+        extra = np.c_[np.zeros(80), np.full(80, 0.1), X[:, :8], -X[:, 5:]]
+        assert not assert_solved(sg.Lasso(0.02), np.c_[extra, X], y).coef_[:2].any()
+
+    def test_no_penalty(self, rng):
+        assert_solved(sg.Lasso(0), *regression(rng))
+
+    def test_just_above_alpha_max(self, rng):
+        X, y = regression(rng)
+        model = assert_solved(sg.Lasso(alpha_max(X, y) * (1 + 1e-9)), X, y)
+        assert not model.coef_.any()
+        assert model.intercept_ == pytest.approx(y.mean(), abs=1e-14)
+
+    def test_target_in_tiny_units(self, rng):
+        X, y = regression(rng)
+        assert_solved(sg.Lasso(4e-8), X, 1e-6 * y)
+
+    def test_wide_correlated_and_weakly_penalised(self, rng):
+        X, y = regression(rng, 40, 200, correlation=0.9)
+        assert_solved(sg.Lasso(1e-4 * alpha_max(X, y)), X, y)
+
+    def test_near_perfect_fit(self, rng):
+        assert_solved(sg.Lasso(2e-4), *regression(rng, 60, 120, noise=0))
+
+    def test_integer_weights_equal_repeated_rows(self, rng):
+        (X, y), counts = regression(rng), rng.integers(4, size=80)
+        weighted = assert_solved(sg.Lasso(0.05), X, np.where(counts, y, 1e6), counts)
+        repeated = sg.Lasso(0.05).fit(X.repeat(counts, axis=0), y.repeat(counts))
+        assert weighted.result_.fun == pytest.approx(repeated.result_.fun, rel=1e-6)
+
+    def test_float32_with_large_means(self, rng):
+        X, y = regression(rng, 200)
+        assert_solved(sg.Lasso(0.01), (X + 1000).astype(np.float32), y.astype(np.float32))
+
+    def test_sparse_with_64_bit_indices(self, rng):
+        X, y = sparse_regression(rng)
+        X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+        assert_solved(sg.Lasso(0.01), X, y)
+
+    def test_sparse_with_unsorted_and_repeated_entries(self, rng):
+        X, y = sparse_regression(rng)
+        columns = np.arange(30).repeat(4 * np.diff(X.indptr))
+        order = np.lexsort([rng.random(4 * X.nnz), columns])
+        summands = (X.data[:, None] * rng.dirichlet(np.ones(4), X.nnz)).ravel()
+        raw = sp.csc_array((summands[order], X.indices.repeat(4)[order], 4 * X.indptr), X.shape)
+        assert_solved(sg.Lasso(0.01), raw, y)
+        assert raw.nnz == 4 * X.nnz
+
+    def test_pure_ridge_on_wide_data(self, rng):
+        assert_solved(sg.ElasticNet(0.01, l1_ratio=0), *regression(rng, 40, 80))
+
+
+class TestGroupLasso:
+    GROUPS = np.arange(24) // 4
+
+    def test_tidy_data_drops_whole_groups(self, rng):
+        model = assert_solved(sg.GroupLasso(0.2, groups=self.GROUPS), *regression(rng, 80, 24))
+        assert set(np.count_nonzero(model.coef_.reshape(6, 4), axis=1)) == {0, 4}
+
+    def test_scales_differ_within_groups(self, rng):
+        X, y = regression(rng, 100, 24)
+        scales = np.tile(np.logspace(-2, 2, 4), 6)
+        assert_solved(sg.GroupLasso(0.02, groups=self.GROUPS), X * scales, y)
+
+    def test_one_hot_and_all_zero_groups_with_scattered_labels(self, rng):
+        blocks = [np.eye(levels)[rng.integers(levels, size=120)] for levels in (5, 4, 5)]
+        X, order = np.c_[*blocks, np.zeros((120, 3))], rng.permutation(17)
+        y = X @ rng.normal(size=17) + 0.5 * rng.normal(size=120)
+        groups = np.repeat([40, 7, -3, 12], [5, 4, 5, 3])
+        assert_solved(sg.GroupLasso(0.01, groups=groups[order]), X[:, order], y)
+
+
+class TestLogisticRegression:
+    def test_tidy_data(self, rng):
+        assert_solved(sg.LogisticRegression(l1_ratio=1), *classification(rng))
+
+    def test_a_column_of_timestamps(self, rng):
+        X, y = classification(rng)
+        X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+        assert_solved(sg.LogisticRegression(), X, y)
+
+    def test_large_means(self, rng):
+        X, y = classification(rng)
+        assert_solved(sg.LogisticRegression(l1_ratio=1), X + 100, y)
+
+    def test_separable_classes_and_a_weak_penalty(self, rng):
+        assert_solved(sg.LogisticRegression(C=1e5, l1_ratio=1), *classification(rng, 80, noise=0))
+
+    def test_a_class_of_one_row(self, rng):
+        X, y = rng.normal(size=(150, 8)), np.arange(150) == 17
+        assert not assert_solved(sg.LogisticRegression(C=0.1, l1_ratio=1), X, y).coef_.any()
+
+
+class TestHuberRegression:
+    def test_a_few_outliers(self, rng):
+        X, y = regression(rng, 150, 15)
+        y[:8] += 30
+        assert_solved(sg.HuberRegression(delta=1.35, alpha=0.02), X, y)
+
+    def test_nearly_every_residual_in_the_linear_part(self, rng):
+        X, y = regression(rng, 150, 8)
+        assert_solved(sg.HuberRegression(delta=1.35, alpha=0.01), X, 3e5 + 4e4 * y)

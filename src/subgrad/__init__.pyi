@@ -3,6 +3,7 @@ from . import operators as operators
 from . import sets as sets
 from . import steps as steps
 from . import stopping as stopping
+from .diagnosis import diagnose as diagnose
 from .errors import NotConvexError as NotConvexError
 from .errors import NotExactError as NotExactError
 from .estimators.classifiers import LogisticRegression as LogisticRegression
@@ -40,6 +41,7 @@ from .functions.rules import conjugate as conjugate
 from .functions.rules import maximum as maximum
 from .functions.rules import moreau_envelope as moreau_envelope
 from .functions.rules import oracle as oracle
+from .oracle_check import check_oracle as check_oracle
 from .result import Result as Result
 from .sensing import basis_pursuit as basis_pursuit
 from .solving import explain as explain

@@ -197,9 +197,16 @@ class LinearMap:
             elif isinstance(matrix, LinearOperator):
                 matrix = _product(sparse.eye_array(self.rows, format="csr")[rows], matrix)
             else:
-                matrix = (matrix.tocsr() if sparse.issparse(matrix) else matrix)[rows]
+                matrix = matrix[rows]
             blocks.append(Block(matrix, columns, scale))
         return self._with(blocks, rows.size)
+
+    def by_rows(self) -> LinearMap:
+        """The same map, stored so that `take` costs only the rows that it takes."""
+        written = [(block, block.written_out()) for block in self.blocks]
+        return self._with(
+            [b._replace(matrix=m.tocsr() if sparse.issparse(m) else m) for b, m in written]
+        )
 
     def then(self, outer: Any) -> LinearMap:
         """outer @ A."""
@@ -233,9 +240,20 @@ def _assemble(maps: Sequence[LinearMap]) -> Any:
         placed += [(top, part.rows, block, block.written_out()) for block in part.blocks]
         top += part.rows
     entries = sum(rows if matrix is None else matrix.size for _, rows, _, matrix in placed)
+    if entries >= _DENSE_SHARE * top * size and len(placed) <= _MOST_BLOCKS:
+        # A few large blocks are copied whole.
+        kinds = [np.result_type(b.scale, float if m is None else m.dtype) for *_, b, m in placed]
+        dense = np.zeros((top, size), np.result_type(*kinds))
+        for start, rows, block, matrix in placed:
+            if isinstance(matrix, np.ndarray) and block.columns is None:
+                dense[start : start + rows] += np.reshape(block.scale, (-1, 1)) * matrix
+            else:
+                *places, values = _triplets(start, rows, block, matrix)
+                np.add.at(dense.ravel(), places[0] * size + places[1], values)
+        return dense
     triplets = [_triplets(*block) for block in placed]
-    rows, columns, values = map(np.concatenate, zip(*triplets, strict=True))
-    matrix = sparse.coo_array((values, (rows, columns)), shape=(top, size))
+    *places, values = map(np.concatenate, zip(*triplets, strict=True))
+    matrix = sparse.coo_array((values, tuple(places)), shape=(top, size))
     return matrix.toarray() if entries >= _DENSE_SHARE * top * size else matrix.tocsr()
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subgrad.inverse import structure as inverse
+from subgrad.methods import closed_form, composite, linear_model, newton
 from subgrad.methods.driver import Settings, State
 from subgrad.problem import Problem, normalise
 from subgrad.result import Result
@@ -20,6 +21,13 @@ METHODS = {
     "total_variation": "subgrad.inverse.solve:total_variation",
     "shrinkage": "subgrad.inverse.solve:shrinkage",
     "basis_pursuit": "subgrad.inverse.solve:basis_pursuit",
+    "linear_model": "subgrad.methods.engines:solve",
+    "closed_form": "subgrad.methods.closed_form:solve",
+    "gradient": "subgrad.methods.proximal_gradient:gradient",
+    "ista": "subgrad.methods.proximal_gradient:ista",
+    "fista": "subgrad.methods.proximal_gradient:fista",
+    "newton": "subgrad.methods.newton:solve",
+    "stochastic_subgradient": "subgrad.methods.stochastic:solve",
     "subgradient": "subgrad.methods.subgradient:solve",
 }
 
@@ -33,9 +41,22 @@ class Rule(NamedTuple):
 
 
 RULES = [
+    Rule(
+        "linear_model",
+        linear_model.recognise,
+        "it is a loss of A @ x plus a separable or group penalty, which runs on the compiled "
+        "engines of the Lasso and the other estimators",
+    ),
+    Rule(
+        "closed_form",
+        lambda problem: closed_form.minimiser(problem) is not None,
+        "its conjugate is exact, and gives the minimiser at once",
+    ),
     Rule("total_variation", inverse.as_total_variation, "it is least squares plus total variation"),
     Rule("shrinkage", inverse.as_sparse_scan, "it fits Fourier samples with a sparse image"),
     Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
+    Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
+    Rule("fista", composite.is_composite, "it is a smooth function plus one with an exact prox"),
     Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),
 ]
 

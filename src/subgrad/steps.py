@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeAlias
 
-from subgrad.vectors import number, numbers
+from subgrad.vectors import ROUNDING, number, numbers
 
 __all__ = [
     "Adaptive",
@@ -25,6 +25,7 @@ __all__ = [
     "LogGrid",
     "Optimal",
     "Polyak",
+    "budget",
 ]
 
 # (k, the value there, the length of the subgradient there) -> the step, or None after the last.
@@ -186,6 +187,16 @@ _BY_NAME: dict[str, Rule] = {
     "grid": LogGrid(),
     "polyak": Polyak(),
 }
+
+
+def budget(radius: float, lipschitz: float, accuracy: float) -> int:
+    """R² G² / ε²: this many subgradient steps of ε / G² come within ε of the optimum.
+
+    >>> budget(radius=5, lipschitz=10, accuracy=0.1)
+    250000
+    """
+    reach = number(radius, "radius") * number(lipschitz, "lipschitz")
+    return math.ceil((reach / number(accuracy, "accuracy", positive=True)) ** 2 * (1 - ROUNDING))
 
 
 def as_rule(step: Any) -> Rule:

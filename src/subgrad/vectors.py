@@ -1,5 +1,6 @@
 """Flat vectors, real or complex: how they come in, go out, and are measured."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,9 +24,15 @@ def numbers(value: Any, name: str, *, infinite: bool = False, real: bool = False
         raise TypeError(f"{name} must be numbers, not {type(value).__name__}.") from None
     if real and array.dtype.kind == "c":
         raise ValueError(f"{name} must be real.")
-    if np.isnan(array).any() if infinite else not np.isfinite(array).all():
+    if np.isnan(array).any() if infinite else not is_finite(array):
         raise ValueError(f"{name} contains NaN{'' if infinite else ' or infinity'}.")
     return array
+
+
+def is_finite(array: Array) -> bool:
+    """Whether no entry is NaN or infinite. A dot product is the quickest pass that can tell."""
+    entries = array.ravel("K")
+    return math.isfinite(inner(entries, entries)) or bool(np.isfinite(entries).all())
 
 
 def number(value: Any, name: str, *, positive: bool = False) -> float:

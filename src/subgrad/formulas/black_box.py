@@ -12,7 +12,7 @@ import numpy as np
 from subgrad.arrays import Array, Values
 from subgrad.formulas.base import Formula
 from subgrad.sets import Point, Set
-from subgrad.vectors import Shape, shaped, show
+from subgrad.vectors import Shape, is_finite, shaped, show
 
 
 @dataclass(eq=False)
@@ -41,7 +41,7 @@ class BlackBox(Formula):
             raise ValueError(
                 f"The oracle's subgradient has {slope.size} entries, but x has shape {self.shape}."
             )
-        if not (math.isfinite(value) and np.isfinite(slope).all()):
+        if not (math.isfinite(value) and is_finite(slope)):
             part = "its subgradient" if math.isfinite(value) else "its value"
             raise ValueError(
                 f"The oracle returned NaN or infinity in {part}, at x = {show(z)}. If it is not "

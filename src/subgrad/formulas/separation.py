@@ -21,6 +21,7 @@ from subgrad.errors import NotExactError
 from subgrad.formulas.base import Formula
 from subgrad.formulas.elastic import ElasticLoss
 from subgrad.formulas.least_squares import LeastSquares
+from subgrad.formulas.linear_constraints import Polyhedron, WithOneRow, as_rows
 from subgrad.formulas.squares import Envelope, Squares
 from subgrad.formulas.sums import Sum
 from subgrad.formulas.support import Indicator, Support
@@ -45,7 +46,17 @@ def proximable(total: Sum) -> Proximable:
     entries = Entries(total)
     if entries.others and all(isinstance(term.h, Squares) for term in total.terms):
         return LeastSquares(total)
-    return _Separated(entries)
+    try:
+        return _Separated(entries)
+    except NotExactError:
+        rows = {term: row for term in total.terms if (row := as_rows(term))}
+        lone = [term for term in entries.others if term in rows and rows[term][0].rows == 1]
+        if len(lone) == 1 and len(rows.keys() & entries.others) == 1:
+            entries.others.remove(lone[0])
+            return WithOneRow(_Separated(entries).prox, *rows[lone[0]])
+        if len(rows) == len(total.terms) and not total.tilted:
+            return Polyhedron(list(rows.values()))
+        raise
 
 
 class Entries:

@@ -40,6 +40,20 @@ class Sum(Formula):
         affine = inner(self.linear, z) + self.constant
         return affine + sum(term.value(z, slack) for term in self.terms)
 
+    @property
+    def at_origin(self) -> float:
+        """The value at 0, which takes no product."""
+        return self.constant + sum(term.h.value(term.offset) for term in self.terms)
+
+    def pull(self, duals: Sequence[Array]) -> Array:
+        """linear + Σ Aᴴ u, given a u for each term."""
+        parts = [term.map.adjoint(u) for term, u in zip(self.terms, duals, strict=True)]
+        return (
+            sum(parts[1:], parts[0])
+            if parts and self.real and not self.tilted
+            else sum(parts, self.linear)
+        )
+
     def subgradient(self, z: Array) -> Array:
         return self.first_order(z)[1]
 
@@ -69,7 +83,7 @@ class Sum(Formula):
         slopes = self.subdifferential(x, error)
         if slopes.is_empty:
             return slopes.replace(shape=shape)
-        exact, slack = slopes.exact, self._slope_error(x, error, max(tol, TOLERANCE))
+        exact, slack = slopes.exact, self.slope_error(x, error, max(tol, TOLERANCE))
         if self.size == 1 and self.real:
             lower, upper = slopes.replace(shape=None).interval()
             slopes = Point(lower) if lower == upper else Box.between(lower, upper)
@@ -99,7 +113,7 @@ class Sum(Formula):
                 return False
         return True
 
-    def _slope_error(self, x: Array, error: Values, tol: float) -> Array:
+    def slope_error(self, x: Array, error: Values = 0.0, tol: float = TOLERANCE) -> Array:
         """How far rounding, or an `error` in x, can move each entry of a subgradient."""
         total = tol * np.abs(self.linear)
         for term in self.terms:

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from subgrad.arrays import Array
-from subgrad.operators import Operator
+from subgrad.operators import Operator, Scaling
 from subgrad.vectors import Shape, numbers
 
 # These classes try to turn whatever stands right of `@` into numbers, and offer no hook.
@@ -51,6 +51,13 @@ def from_left(A: Any, shape: Shape) -> tuple[Any, Shape]:
     """The matrix that takes a flattened e of `shape` to A @ e, and the shape of the product."""
     if isinstance(A, Operator) and A.input_shape == shape:
         return A, A.output_shape
+    if (
+        isinstance(A, Operator)
+        and len(A.input_shape) > 1
+        and shape[-len(A.input_shape) :] == A.input_shape
+    ):
+        # It acts on each of a stack of inputs, such as one image for each coil.
+        return from_left(A @ Scaling(1.0, shape), shape)
     matrix = _checked(A)
     if matrix.ndim in (1, 2) and len(shape) in (1, 2) and matrix.shape[-1] == shape[0]:
         product_shape = matrix.shape[:-1] + shape[1:]

@@ -168,6 +168,10 @@ class GroupBalls(Set):
             return peak * np.sqrt(squares.reshape(self.depth, -1).sum(axis=0))
         return peak * np.sqrt(np.bincount(self.labels, squares))
 
+    def labels_of(self, size: int) -> Array:
+        """The group of each of `size` entries."""
+        return np.arange(size) % (size // self.depth) if self.labels is None else self.labels
+
     def scale(self, z: Array, factors: Array) -> Array:
         """z with each group multiplied by its factor."""
         if self.labels is None:
@@ -201,8 +205,7 @@ class GroupBalls(Set):
             raise NotExactError("The normal cone of balls without radius is not known exactly.")
         margin = self.norms(full(slack, z.size)) + TOLERANCE * self.radius
         touching = self.norms(z) >= self.radius - margin
-        groups = self.scale(np.ones(z.size, int), np.arange(touching.size))
-        rays = sparse.csr_array((z, (groups, np.arange(z.size))))
+        rays = sparse.csr_array((z, (self.labels_of(z.size), np.arange(z.size))))
         return image(Box.between(0.0, np.where(touching, inf, 0.0)), _rows(rays))
 
     def gauge(self, z: Array) -> float:

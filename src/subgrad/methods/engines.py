@@ -1,0 +1,80 @@
+"""Run a recognised linear model on the compiled engines, through the common driver."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from math import isfinite
+
+import numpy as np
+
+from subgrad import linear
+from subgrad.arrays import Array
+from subgrad.linear.solve import _THREADED
+from subgrad.methods.driver import Settings, State, States, Stop, drive
+from subgrad.methods.linear_model import LinearModel, recognise
+from subgrad.problem import Problem
+from subgrad.result import Result
+from subgrad.threads import serial_blas
+from subgrad.vectors import ROUNDING
+
+
+def solve(problem: Problem, settings: Settings) -> Result:
+    """`result.dual` has each row's weighted dual variable, as an estimator's does."""
+    model = recognise(problem)
+    if model is None:
+        raise ValueError(
+            "The method 'linear_model' needs one loss of A @ x plus a separable or group penalty. "
+            "Use method='auto'."
+        )
+    (y, weights, box, signed), scores = model.loss, model.scores
+    loss = linear.LogisticLoss() if box is None else linear.ResidualLoss(box, signed)
+    intercept = scores.intercept is not None
+    rows = linear.Rows(scores.X, y, weights, intercept=intercept, centre_y=loss.is_shift_invariant)
+    if not isfinite(rows.spreads.sum() + rows.y_spread):
+        raise ValueError("The data are too large to square. Change their units.")
+    fields = {name: values[scores.columns] for name, values in model.penalty.items()}
+    compiled = linear.Problem(rows, loss, linear.Penalty.build(scores.columns.size, **fields))
+    states = _states(problem, model, compiled, settings.tol)
+    with serial_blas if rows.entries >= _THREADED else nullcontext():
+        return drive(states, linear.method_name(compiled), settings, output=problem.output)
+
+
+def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol: float) -> States:
+    """The engines minimise the mean loss and know no constant, so their tol is not quite ours."""
+    scores, total, x = model.scores, float(model.loss.weights.sum()), problem.start
+
+    def point(iterate: linear.Iterate) -> Array:
+        x = np.empty(problem.size)
+        x[scores.columns] = iterate.coefs
+        if scores.intercept is not None:
+            (intercept,) = linear.uncentre(compiled, iterate.coefs[None], iterate.intercepts)
+            x[scores.intercept] = intercept / scores.unit
+        return x
+
+    yield State(x, problem.objective.value(x) if x.any() else problem.objective.at_origin)
+    own_tol = tol
+    while True:
+        start = None
+        if problem.x0 is not None or own_tol < tol:
+            intercept = 0.0 if scores.intercept is None else scores.unit * x[scores.intercept]
+            start = linear.warm_start(compiled, x[None, scores.columns], np.full(1, intercept))
+        for iterate in linear.iterates(compiled, np.full(1, 1 / total), start, own_tol):
+            x, fun = point(iterate), total * iterate.objective + model.constant
+            gap = total * iterate.gap
+            state = State(x, fun, fun - gap, rounding=ROUNDING * abs(model.constant))
+            if iterate.status:
+                duals = iterate.duals(compiled)
+                state.dual = None if duals is None else total * duals[0]
+            if iterate.status == "optimal" and iterate.gap > own_tol * iterate.objective:
+                state.rounding = 2 * gap
+            # The engine may still have zeros to make exact: let it say when it has finished.
+            if not iterate.status and gap <= tol * abs(fun):
+                state.lower_bound = fun - 2 * tol * abs(fun) - state.rounding
+            yield state
+        if iterate.status != "optimal":
+            status = iterate.status or "stalled"
+            return Stop(status, linear.MESSAGES[status])
+        if not own_tol:
+            return None
+        own_tol = min(own_tol / 10, tol * abs(fun) / (2 * total * iterate.objective or 1.0))
+        own_tol *= own_tol > ROUNDING

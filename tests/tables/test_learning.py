@@ -38,6 +38,7 @@ def cycle(*values):
         ("store_id", cycle(4, 17, 23), "identifier"),
         ("name", [f"person {i}" for i in range(ROWS)], "identifier"),
         ("day", DAYS, "dates"),
+        ("day", cycle(20240131, 20231201), "dates"),
         *[
             ("day", [day.strftime(form) for day in DAYS], "dates")
             for form in ["%F", "%d.%m.%Y", "%m/%d/%y", "%b %d, %Y", "%d-%b-%y", "%FT%TZ", "%H:%d"]
@@ -92,6 +93,7 @@ def test_numbers_with_words_do_not_become_categories_unasked(values):
     ("values", "levels"),
     [
         (cycle("red", "Red ", "red", "blue", "", "N/A"), ["red", "(empty)", "blue"]),
+        (cycle("02134", "10001"), ["02134", "10001"]),
         (cycle("AA", "Aa", "aa"), ["AA", "Aa", "aa"]),
         (cycle("EU", "AS", "NA", "AF"), ["AF", "AS", "EU", "NA"]),
         (cycle("none", "mild", "none"), ["none", "mild"]),

@@ -118,7 +118,7 @@ SAVED_AS = {
     "level in capitals": lambda: CSV.replace("harbour", "HARBOUR", 3),
     "pandas index": lambda: numbered(","),
     "R row names": lambda: numbered(""),
-    "totals": lambda: CSV + "Total,1,,2,3\n",
+    "totals": lambda: CSV + f"Total,{HOUSES['tax'].sum()},,2,3\n",
 }
 
 
@@ -167,6 +167,16 @@ def test_a_broken_row_is_named(load, row, line):
         load(with_line(row, line))
 
 
+def test_a_last_row_that_is_only_called_average_is_kept(load):
+    assert len(load("state,price\nGood,9\nGood,8.5\nPoor,1\nPoor,2\nAverage,4\n").y) == 5
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$", "a,b", "{0}"])
+def test_any_name_is_only_a_name(load, name):
+    data = load(f'"{name}",price\n1,2.5\n\n,3\n9,4\n')
+    assert_array_equal(data.X.T, [[1, 5, 9]])
+
+
 def test_a_quotation_mark_inside_a_cell_is_text(load):
     data = load('pipe,price\n5" wide,1.5\n2" wide,2\n5" wide,4\n')
     assert data.preprocessing.feature_names == ['pipe=2" wide']
@@ -211,6 +221,7 @@ def test_libsvm_columns_keep_their_indices(load):
         ("1,2\n3,4\n", "expected the columns' names"),
         ("x,x,price\n1,2,3\n", "columns 1 and 2"),
         ("Title\nx;prize\n1,5;2\n", "Did you mean 'prize'"),
+        ("a,b\n1,cost\n2,price\n3,cost\n4,cost\n", "no column 'price'"),
         ("Price,PRICE\n1,2\n", "type it exactly"),
         (gzip.compress(CSV.encode())[:200], "damaged"),
         (written(HOUSES.write_parquet)[:200], "damaged"),

@@ -140,6 +140,7 @@ def days(table: Table, name: str) -> Array:
     moments = table.frame[name]
     if moments.dtype not in (pl.Date, pl.Datetime):
         text = filled_text(moments).str.replace("T", " ").str.replace("Z$", "+00:00")
+        text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)(\.0)?$", "${1}-${2}-${3}")
         # The order of day and month cannot be told in other forms, so only ISO 8601 is read.
         forms = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z"]
         readings = (text.str.to_datetime(form, time_zone="UTC", strict=False) for form in forms)

@@ -1,5 +1,7 @@
 """Find the table in a grid of cells: its header among titles, its rows among empty ones."""
 
+import contextlib
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from subgrad.tables.names import Names, counted, loosely, quoted
+from subgrad.tables.cells import numbers
+from subgrad.tables.names import Names, counted, literal, loosely, quoted
 from subgrad.tables.table import Request, Table
 
 Grid = Sequence[Sequence[str]]
@@ -17,7 +20,9 @@ Grid = Sequence[Sequence[str]]
 HEADER_WITHIN = 200
 
 _NUMBER = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum|average|mean)\s*:?\s*$"
+_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|(?P<mean>average|mean))\s*:?\s*")
+# Totals are saved as they are shown, to about three digits at the least.
+_ROUNDING = 5e-3
 
 
 def is_number(cell: str) -> bool:
@@ -42,17 +47,28 @@ def find_header(grid: Grid, request: Request) -> tuple[int, int]:
     expected = {loosely(name) for name in request.expected}
     candidates: list[int] = []
     for index in (index for index, span in enumerate(spans) if span > usual / 2):
-        if found := len(expected.intersection(map(loosely, grid[index]))):
-            return index, found
+        matches = [j for j, cell in enumerate(grid[index]) if loosely(cell) in expected]
+        follows_header = any(spans[earlier] >= usual for earlier in candidates)
+        if matches and not (follows_header and _is_data(grid, index, matches[0])):
+            return index, len(matches)
         if sum(map(is_number, grid[index])) > 1 and candidates:
             break
         candidates.append(index)
     return max(candidates, key=lambda index: min(spans[index], usual)), 0
 
 
+def _is_data(grid: Grid, index: int, column: int) -> bool:
+    """Whether an expected name is only a value here, as "y" is in a column of y and n."""
+    cell = grid[index][column]
+    recurs = any(
+        row[column : column + 1] == grid[index][column : column + 1] for row in grid[index + 1 :]
+    )
+    return recurs or (not is_number(cell) and any(map(is_number, grid[index])))
+
+
 def column_names(header: Sequence[str], source: str, row: int) -> list[str]:
     """Tidy names. Columns without one are called as pandas calls them."""
-    names = [" ".join(cell.split()) or f"Unnamed: {j}" for j, cell in enumerate(header)]
+    names = [literal(" ".join(cell.split())) or f"Unnamed: {j}" for j, cell in enumerate(header)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         places = " and ".join(str(j + 1) for j, other in enumerate(names) if other == name)
@@ -63,7 +79,7 @@ def column_names(header: Sequence[str], source: str, row: int) -> list[str]:
 
 def require_header(header: Sequence[str], source: str, row: int) -> None:
     """Explain a row that holds no expected name, if it is data and no header at all."""
-    if all(is_number(cell) for cell in header if cell.strip()):
+    if any(header) and all(is_number(cell) for cell in header if cell.strip()):
         raise ValueError(f"{source}, row {row}: expected the columns' names, but found numbers.")
 
 
@@ -103,10 +119,16 @@ def _blank(cells: pl.Series) -> pl.Series:
 
 
 def _ends_with_totals(table: Table) -> bool:
-    """Whether the last row starts with a word such as "Total" that its column has nowhere else."""
-    if len(table) < 3:
+    """Whether the last row starts with a word such as "Total", and its numbers bear that out."""
+    last = table.frame.row(-1, named=True) if len(table) > 2 else {}
+    filled = [name for name, cell in last.items() if cell is not None and str(cell).strip()]
+    if not filled or not (word := _TOTAL.fullmatch(str(last[filled[0]]))):
         return False
-    for name, cell in table.frame.row(-1, named=True).items():
-        if cell is not None and str(cell).strip():
-            return bool(re.match(_TOTAL, str(cell))) and (table.frame[name] == cell).sum() == 1
-    return False
+    agrees = []
+    for name in filled[1:]:
+        with contextlib.suppress(ValueError):
+            values = numbers(table, name)
+            others = values[:-1][~np.isnan(values[:-1])]
+            summary = others.sum() / (max(len(others), 1) if word["mean"] else 1)
+            agrees.append(bool(summary) and math.isclose(values[-1], summary, rel_tol=_ROUNDING))
+    return any(agrees) and (all(agrees) or not word["mean"])  # "Average" is a common level.

@@ -56,6 +56,11 @@ class TableModel:
         """A name for each row of `coef`, if there are several."""
         return list(map(str, self.classes or self.quantiles or [])) if len(self.coef) > 1 else []
 
+    @property
+    def central(self) -> int:
+        """The row of `coef` whose quantile is nearest the median."""
+        return int(np.abs(np.array(self.quantiles or [0.5]) - 0.5).argmin())
+
     def request(self) -> Request:
         """What the model knows about any file that it can read."""
         features = self.preprocessing.features

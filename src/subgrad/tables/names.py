@@ -15,6 +15,11 @@ def loosely(name: str) -> str:
     return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
+def literal(name: str) -> str:
+    """Polars reads "*" and "^...$" as patterns. With a space after it, such a name is a name."""
+    return f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name
+
+
 def alphabetical(name: str) -> tuple[str, str]:
     """A key for sorting, under which letter case comes last."""
     return name.casefold(), name

@@ -18,6 +18,9 @@ _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|row\
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"index|idx|key|row|obs|#|(.* )?(no|nr|num|number)")
 _WITH_UNIT = r"^[<>~≈]? ?[-+]?[0-9][0-9.,]* ?[^0-9]{0,12}$"
+_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?"
+# Months, hours and angles are padded with zeros to this width; anything wider is a code.
+_PADDED_WIDTH = 3
 # Text in which this share of the cells is distinct names rows, not groups of them.
 _DISTINCT_SHARE = 0.9
 # "36 months" and "60 months" are levels; more such values than this are measurements.
@@ -32,6 +35,8 @@ _GLANCE = 1000
 def content(table: Table, name: str) -> Content:
     """What most of a column holds. Stray words do not turn a column of numbers into text."""
     column = table.frame[name]
+    if _packs_dates(column):
+        return "date"
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return "number" if column.count() else "empty"
     if column.dtype.is_temporal():
@@ -39,6 +44,11 @@ def content(table: Table, name: str) -> Content:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return "other" if column.count() else "empty"
     glance = column.gather_every(len(column) // _GLANCE + 1).cast(pl.String)
+    digits = glance.filter(glance.str.contains(r"^\d+$"))
+    widths = digits.str.len_chars().unique()
+    is_padded = len(widths) == 1 and widths[0] > _PADDED_WIDTH and digits.str.starts_with("0").any()
+    if is_padded and 2 * len(digits) > len(glance):
+        return "text"  # Codes such as 02134.
     if glance.cast(pl.Float64, strict=False).is_finite().sum() > len(glance) / 2:
         return "number"
     tally = column.cast(pl.String).rename("text").value_counts(name="rows")
@@ -57,8 +67,18 @@ def content(table: Table, name: str) -> Content:
     measured = text.str.contains(_WITH_UNIT)
     if cells.is_boolean(text) or (most(measured) and measured.sum() > _LEVELS_WITH_UNITS):
         return "number"
-    digits = text.str.contains(r"\d")  # Spares ordinary labels the full parse.
-    return "number" if most(digits) and most(cells.reads_as_number(text)) else "text"
+    has_digit = text.str.contains(r"\d")  # Spares ordinary labels the full parse.
+    return "number" if most(has_digit) and most(cells.reads_as_number(text)) else "text"
+
+
+def _packs_dates(column: pl.Series) -> bool:
+    """Whether a column holds dates written as 20241231."""
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        return False
+    if not re.fullmatch(_PACKED_DATE, str(next(filter(None, column.head(_GLANCE)), ""))):
+        return False
+    text = cells.filled_text(column).drop_nulls()
+    return len(text) > 2 and bool(text.str.contains(f"^{_PACKED_DATE}$").all())
 
 
 def has_no_name(name: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from subgrad.arrays import Array
-from subgrad.tables.names import Names, quoted
+from subgrad.tables.names import Names, literal, quoted
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -62,6 +62,7 @@ class Table:
         cls, frame: pl.DataFrame, source: str = "the table", first_row: int = 1
     ) -> Table:
         """Wrap typed data, such as a Parquet file or one partition of it."""
+        frame = pl.DataFrame(column.alias(literal(column.name)) for column in frame)
         return cls(frame, source, np.arange(first_row, first_row + frame.height))
 
     def __len__(self) -> int:

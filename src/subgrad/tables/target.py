@@ -91,7 +91,7 @@ def learn_target(
 
 def _are_class_codes(name: str, distinct: Array, rows: int) -> bool:
     if len(distinct) == 2:
-        return True
+        return rows > 2
     if not roles.is_whole(distinct) or rows < _ROWS_PER_CODE * len(distinct):
         return False
     numbered = distinct[0] in (-1, 0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1

@@ -1,6 +1,7 @@
 """The list of subcommands, and the one place where a user's mistake becomes a message."""
 
 import atexit
+import functools
 import gc
 import warnings
 from collections.abc import Sequence
@@ -53,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
+            once = functools.cache(tell)  # Each fold may raise the same warning.
+            warnings.showwarning = lambda message, *_: once(f"Warning: {message}")
             app(arguments, prog_name="subgrad")
     except (ValueError, OSError) as error:
         if isinstance(error, OSError) and error.filename:

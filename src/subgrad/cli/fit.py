@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,12 +10,7 @@ from subgrad.cli import file_options
 from subgrad.cli.file_options import Decimal, Encoding, File, Sheet
 from subgrad.cli.models import MODELS, Settings
 from subgrad.cli.preload import loading_solvers_beside
-from subgrad.cli.terminal import NOT_PROVED, check_outputs, tell
-
-
-def _option(metavar: str | None, help: str, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **limits)
-
+from subgrad.cli.terminal import NOT_PROVED, check_outputs, option, tell
 
 Columns = list[str] | None
 
@@ -23,63 +18,59 @@ Columns = list[str] | None
 def fit(
     file: File,
     target: Annotated[
-        str | None, _option("COLUMN", "The column to predict.", "--target", "-t")
+        str | None, option("COLUMN", "The column to predict.", "--target", "-t")
     ] = None,
     model: Annotated[
-        str | None, _option("NAME", f"One of {', '.join(MODELS)}.", "--model", "-m")
+        str | None, option("NAME", f"One of {', '.join(MODELS)}.", "--model", "-m")
     ] = None,
-    alpha: Annotated[float | None, _option("A", "The penalty's strength.")] = None,
+    alpha: Annotated[float | None, option("A", "The penalty's strength.")] = None,
     c: Annotated[
-        float | None, _option("C", "The loss's weight in logistic and SVM models.", "-C", "--C")
+        float | None, option("C", "The loss's weight in logistic and SVM models.", "-C", "--C")
     ] = None,
-    out: Annotated[Path | None, _option("FILE", "Save the model as JSON.", "--out", "-o")] = None,
-    report: Annotated[Path | None, _option("FILE", "Write a report as one HTML page.")] = None,
+    out: Annotated[Path | None, option("FILE", "Save the model as JSON.", "--out", "-o")] = None,
+    report: Annotated[Path | None, option("FILE", "Write a report as one HTML page.")] = None,
     as_json: Annotated[
-        bool, _option(None, "Print the result as one JSON object.", "--json")
+        bool, option(None, "Print the result as one JSON object.", "--json")
     ] = False,
     use: Annotated[
-        Columns, _option("COLUMNS", "Predict from these only.", "--use", "--columns")
+        Columns, option("COLUMNS", "Predict from these only.", "--use", "--columns")
     ] = None,
-    drop: Annotated[Columns, _option("COLUMNS", "Leave these out.")] = None,
-    categorical: Annotated[Columns, _option("COLUMNS", "Treat these as categories.")] = None,
+    drop: Annotated[Columns, option("COLUMNS", "Leave these out.")] = None,
+    categorical: Annotated[Columns, option("COLUMNS", "Treat these as categories.")] = None,
     numeric: Annotated[
-        Columns, _option("COLUMNS", "Treat these as numbers; dates count in days.")
+        Columns, option("COLUMNS", "Treat these as numbers; dates count in days.")
     ] = None,
-    weights: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "The weight of each row.")] = None,
     balanced: Annotated[
-        bool, _option(None, "Give each class the same total weight.", "--balanced")
+        bool, option(None, "Give each class the same total weight.", "--balanced")
     ] = False,
     quantile: Annotated[
         list[str] | None,
-        _option("Q", "Quantiles to fit, such as 0.1,0.5,0.9.", "--quantile", "--quantiles"),
+        option("Q", "Quantiles to fit, such as 0.1,0.5,0.9.", "--quantile", "--quantiles"),
     ] = None,
     l1_ratio: Annotated[
-        float | None, _option("R", "From 0 (ridge) to 1 (Lasso).", min=0, max=1)
+        float | None, option("R", "From 0 (ridge) to 1 (Lasso).", min=0, max=1)
     ] = None,
     delta: Annotated[
-        float | None, _option("D", "Residuals past this are outliers to huber.")
+        float | None, option("D", "Residuals past this are outliers to huber.")
     ] = None,
-    epsilon: Annotated[
-        float | None, _option("E", "Residuals within this cost svr nothing.")
-    ] = None,
+    epsilon: Annotated[float | None, option("E", "Residuals within this cost svr nothing.")] = None,
     group: Annotated[
-        Columns, _option("COLUMNS", "Keep or drop these together; once per group.")
+        Columns, option("COLUMNS", "Keep or drop these together; once per group.")
     ] = None,
     unpenalised: Annotated[
-        Columns, _option("COLUMNS", "Never shrink these.", "--unpenalised", "--unpenalized")
+        Columns, option("COLUMNS", "Never shrink these.", "--unpenalised", "--unpenalized")
     ] = None,
-    positive: Annotated[
-        bool, _option(None, "Allow no negative coefficient.", "--positive")
-    ] = False,
+    positive: Annotated[bool, option(None, "Allow no negative coefficient.", "--positive")] = False,
     standardize: Annotated[bool, typer.Option(help="Penalise on the standardised scale.")] = True,
     intercept: Annotated[bool, typer.Option(help="Fit an intercept.")] = True,
     folds: Annotated[int, typer.Option(metavar="K", min=0, help="Folds of cross-validation.")] = 5,
     seed: Annotated[int, typer.Option(metavar="N", help="Seeds the shuffle into folds.")] = 0,
     one_se: Annotated[
-        bool, _option(None, "Take the simplest model within one standard error.", "--one-se")
+        bool, option(None, "Take the simplest model within one standard error.", "--one-se")
     ] = False,
     tol: Annotated[float, typer.Option(metavar="T", help="The relative gap to prove.")] = 1e-6,
-    max_iter: Annotated[int | None, _option("N", "Stop after this many steps.", min=1)] = None,
+    max_iter: Annotated[int | None, option("N", "Stop after this many steps.", min=1)] = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     sheet: Sheet = None,

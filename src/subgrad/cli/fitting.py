@@ -20,47 +20,38 @@ from subgrad.tables.dataset import Dataset
 from subgrad.tables.model import TableModel
 from subgrad.tables.names import Names, quoted
 
+# Strengths to try. Least squares gets them almost free; for other losses each costs a fit, and the
+# score barely moves between neighbours of the coarser grid.
+_SQUARED_VALUES, _OTHER_VALUES = 100, 30
+
 
 @dataclass(frozen=True)
-class Fit:
-    """One fitted estimator, the `PathCV` that was run for it, and its held-out predictions."""
+class Analysis:
+    """All that `subgrad fit` found. `search` is the `PathCV`, if one was run."""
 
+    data: Dataset
+    settings: Settings
+    kind: ModelKind
     estimator: Any
     search: Any | None
     held_out: HeldOut | None
-    quantile: float | None
 
     @property
     def result(self) -> Result:
         return self.estimator.result_
 
     @property
-    def scores(self) -> list[Score]:
-        return self.held_out.scores if self.held_out else []
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """All that `subgrad fit` found. There are several `fits` only for several quantiles."""
-
-    data: Dataset
-    settings: Settings
-    kind: ModelKind
-    folds: int
-    fits: list[Fit]
-
-    @cached_property
-    def result(self) -> Result:
-        """The fits as one problem: objectives and bounds add up, and the worst status stands."""
-        results = [fit.result for fit in self.fits]
-        worst = max(results, key=lambda result: (not result.success, result.status != "optimal"))
-        fun, bound = sum(r.fun for r in results), sum(r.lower_bound for r in results)
-        return replace(worst, fun=fun, lower_bound=bound)
+    def strength(self) -> float:
+        """The fit's alpha or C."""
+        return float(getattr(self.estimator, self.kind.strength))
 
     @property
-    def strengths(self) -> list[float]:
-        """Each fit's alpha or C."""
-        return [float(getattr(fit.estimator, self.kind.strength)) for fit in self.fits]
+    def folds(self) -> int:
+        return len(self.held_out.splits) if self.held_out else 0
+
+    @property
+    def scores(self) -> list[Score]:
+        return self.held_out.scores if self.held_out else []
 
     @property
     def proof(self) -> dict[str, Any]:
@@ -72,19 +63,18 @@ class Analysis:
 
     @cached_property
     def model(self) -> TableModel:
-        strengths = self.strengths
         return TableModel(
             name=self.kind.name,
             target=self.data.target.name,
             preprocessing=self.data.preprocessing,
-            coef=np.vstack([fit.estimator.coef_ for fit in self.fits]) + 0.0,  # No -0.0.
-            intercept=np.hstack([fit.estimator.intercept_ for fit in self.fits]).astype(float),
+            coef=np.atleast_2d(self.estimator.coef_) + 0.0,  # No -0.0.
+            intercept=np.atleast_1d(self.estimator.intercept_) + 0.0,
             classes=self.data.target.classes,
-            quantiles=[fit.quantile for fit in self.fits if fit.quantile] or None,
+            quantiles=getattr(self.estimator, "quantile", None),
             has_probabilities=self.kind.loss == "logistic",
             training={
                 "rows": len(self.data.y),
-                self.kind.strength: strengths if len(strengths) > 1 else strengths[0],
+                self.kind.strength: self.strength,
                 "standardize": self.settings.standardize,
                 **self.proof,
             },
@@ -109,23 +99,20 @@ def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
     if kind.classifies:
         data = _weigh_classes(data, settings.balanced)
     splits = _splits(data, settings)
-    fits = []
-    unstated = [0.5 if kind.loss == "pinball" else None]
-    for quantile in settings.quantiles or unstated:
-        estimator, search = _estimator(kind, settings, data, quantile), None
-        if splits and (with_path or not settings.strength_is_given):
-            search = subgrad.PathCV(estimator, cv=splits, rule="1se" if settings.one_se else "min")
-            search.fit(data.X, data.y, sample_weight=data.weights)
-        if search and not settings.strength_is_given:
-            estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
-        else:
-            estimator.fit(data.X, data.y, sample_weight=data.weights)
-            fold_scores = None
-        held_out = (
-            HeldOut(estimator, data, splits, kind.loss, quantile, fold_scores) if splits else None
-        )
-        fits.append(Fit(estimator, search, held_out, quantile))
-    return Analysis(data, settings, kind, len(splits), fits)
+    estimator, search, fold_scores = _estimator(kind, settings, data), None, None
+    if splits and (with_path or not settings.strength_is_given):
+        search = subgrad.PathCV(
+            estimator,
+            cv=splits,
+            rule="1se" if settings.one_se else "min",
+            n_values=_SQUARED_VALUES if kind.loss == "squared" else _OTHER_VALUES,
+        ).fit(data.X, data.y, sample_weight=data.weights)
+    if search and not settings.strength_is_given:
+        estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
+    else:
+        estimator.fit(data.X, data.y, sample_weight=data.weights)
+    held_out = HeldOut(estimator, data, splits, kind.loss, fold_scores) if splits else None
+    return Analysis(data, settings, kind, estimator, search, held_out)
 
 
 def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
@@ -166,13 +153,13 @@ def _splits(data: Dataset, settings: Settings) -> Splits:
     raise ValueError(f"{problem} To fit the table as it is, give --alpha or -C.")
 
 
-def _estimator(kind: ModelKind, settings: Settings, data: Dataset, quantile: float | None) -> Any:
+def _estimator(kind: ModelKind, settings: Settings, data: Dataset) -> Any:
     sources = data.preprocessing.sources
     names = Names(dict.fromkeys(sources), "feature column", "The model")
     parameters: dict[str, Any] = {
         kind.strength: _strength(kind, settings, data),
         "l1_ratio": settings.l1_ratio,
-        "quantile": quantile,
+        "quantile": list(settings.quantiles or [0.5]) if kind.loss == "pinball" else None,
         "delta": settings.delta,
         "epsilon": settings.epsilon,
         "positive": settings.positive,

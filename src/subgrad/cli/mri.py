@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from subgrad.cli.fit import _option as option
-from subgrad.cli.terminal import NOT_PROVED, check_outputs, tell
+from subgrad.cli.terminal import NOT_PROVED, check_outputs, option, tell
 from subgrad.files import atomic_path
 
 # What is kept of an image's k-space, unless --fraction or a mask says otherwise.

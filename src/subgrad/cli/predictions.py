@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
 from subgrad.cli.terminal import printable
@@ -23,7 +22,7 @@ def prediction_frame(
     matrix, replaced = model.preprocessing.transform(table)
     scores = model.scores(matrix)
     if model.quantiles and model.outputs:
-        columns = {"prediction": scores[:, np.abs(np.array(model.quantiles) - 0.5).argmin()]}
+        columns = {"prediction": scores[:, model.central]}
         columns |= {
             f"quantile_{q}": values for q, values in zip(model.outputs, scores.T, strict=True)
         }

@@ -37,29 +37,25 @@ class HeldOut:
     data: Dataset
     splits: Splits
     loss: Loss
-    quantile: float | None
     fold_scores: Array | None
 
     @cached_property
     def outputs(self) -> Array:
-        """Predictions, or for a logistic model the probability of each class."""
-        X, y = self.data.X, self.data.y
-        probabilities = self.loss == "logistic"
-        outputs = np.empty((len(y), y.max() + 1)) if probabilities else np.empty_like(y)
+        """Predictions, with a column for each quantile, or the probability of each class."""
+        X, y, parts = self.data.X, self.data.y, []
         with Progress("Scoring", len(self.splits)) as progress:
             for done, (train, test) in enumerate(self.splits):
                 progress.update(done)
-                fit = clone(self.estimator).fit(
-                    X[train], y[train], sample_weight=self._weights(train)
+                fit = clone(self.estimator).fit(X[train], y[train], self._weights(train))
+                parts.append(
+                    (fit.predict_proba if self.loss == "logistic" else fit.predict)(X[test])
                 )
-                outputs[test] = (
-                    fit.predict_proba(X[test]) if probabilities else fit.predict(X[test])
-                )
-        return outputs
+        order = np.concatenate([test for _, test in self.splits])
+        return np.concatenate(parts)[np.argsort(order)]
 
     @property
     def predictions(self) -> Array:
-        """Numbers, or positions among the classes."""
+        """As the estimator's `predict` would give them."""
         return self.outputs.argmax(axis=1) if self.loss == "logistic" else self.outputs
 
     @cached_property
@@ -87,9 +83,12 @@ class HeldOut:
             metric = metrics.mean_absolute_error
             return [score("mean absolute error", metric, self.outputs, constants, "the median")]
         if self.loss == "pinball":
-            metric, about = metrics.mean_pinball_loss, f"the {self.quantile:g} quantile"
+            metric = metrics.mean_pinball_loss
             return [
-                score("pinball loss", metric, self.outputs, constants, about, alpha=self.quantile)
+                score("pinball loss", metric, ours, trivial, f"the {q:g} quantile", alpha=q)
+                for q, ours, trivial in zip(
+                    self.estimator.quantile, self.outputs.T, constants.T, strict=True
+                )
             ]
         metric, majority = metrics.accuracy_score, constants.argmax(axis=1)
         scores = [score("accuracy", metric, self.predictions, majority, "the most common class")]
@@ -111,7 +110,8 @@ class HeldOut:
         if self.loss == "squared":
             return np.average(y, weights=weights)
         if self.loss in ("absolute", "pinball"):
-            return np.quantile(y, self.quantile or 0.5, weights=weights, method="inverted_cdf")
+            quantile = getattr(self.estimator, "quantile", 0.5)
+            return np.quantile(y, quantile, weights=weights, method="inverted_cdf")
         totals = np.bincount(y, weights)
         return totals / totals.sum()
 

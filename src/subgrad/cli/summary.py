@@ -66,15 +66,15 @@ def model_lines(analysis: Analysis) -> list[str]:
         title += " at " + ", ".join(f"{quantile:g}" for quantile in quantiles)
     scale = "standardised" if settings.standardize else "unscaled"
     lines.append(f"{title} for {target}, with the penalty on {scale} features.")
-    strengths = f"{kind.strength} = " + ", ".join(f"{value:.4g}" for value in analysis.strengths)
+    strength = f"{kind.strength} = {analysis.strength:.4g}"
     if settings.strength_is_given:
         converted = getattr(settings, kind.strength) is None
         lines.append(
-            f"{strengths}, " + ("since C = 1 / (alpha × rows)." if converted else "as given.")
+            f"{strength}, " + ("since C = 1 / (alpha × rows)." if converted else "as given.")
         )
     else:
         rule = " with the one-standard-error rule" if settings.one_se else ""
-        lines.append(f"{strengths}, chosen by {analysis.folds}-fold cross-validation{rule}.")
+        lines.append(f"{strength}, chosen by {analysis.folds}-fold cross-validation{rule}.")
     if len(classes := data.target.classes or []) == 2:
         first, second = (quoted(str(label)) for label in classes)
         lines.append(f"Positive coefficients speak for {second}, negative ones for {first}.")
@@ -117,8 +117,7 @@ def score_lines(analysis: Analysis) -> list[str]:
     return [
         f"Held-out {score.measure}: {score.model:.4g}, against {score.baseline:.4g} "
         f"for always predicting {score.baseline_is}."
-        for fit in analysis.fits
-        for score in fit.scores
+        for score in analysis.scores
     ] or ["No rows were held out, so there is no score."]
 
 
@@ -174,13 +173,13 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
         "target": model.target,
         "classes": model.classes,
         "quantiles": model.quantiles,
-        analysis.kind.strength: by_output(analysis.strengths),
+        analysis.kind.strength: analysis.strength,
         "cross_validated": not analysis.settings.strength_is_given,
         "coefficients": dict(zip(model.preprocessing.feature_names, coefficients, strict=True)),
         "intercept": by_output(model.intercept.tolist()),
         **analysis.proof,
         "folds": analysis.folds,
-        "held_out": [asdict(score) for fit in analysis.fits for score in fit.scores],
+        "held_out": [asdict(score) for score in analysis.scores],
         "rows_read": data.rows_read,
         "rows_used": len(data.y),
         "left_out": data.left_out,

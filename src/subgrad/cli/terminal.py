@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -13,6 +14,11 @@ NOT_PROVED = 3
 # Control characters, line breaks, lone surrogates and the marks that reverse the text's direction.
 _UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 _UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def option(metavar: str | None, help: str, *names: str, **limits: Any) -> Any:
+    """An option whose default is not worth showing."""
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **limits)
 
 
 def printable(text: str) -> str:

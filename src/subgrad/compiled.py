@@ -33,10 +33,22 @@ _modules_with_compiled_code = {__name__}
 
 def kernel(function: F) -> F:
     """Compile `function` on first use. It releases the GIL."""
+    return _compile(function)
+
+
+def lean_kernel(function: F) -> F:
+    """A `kernel` that makes no arrays, and so need not count references to those it is given.
+
+    In a loop that calls methods of a record with many arrays, that counting is most of the time.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: F, **options: Any) -> F:
     _modules_with_compiled_code.add(function.__module__)
     # Numba only watches the kernel's own file, and would run stale code after a callee changed.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
     compiled.enable_caching()
     return cast(F, compiled)
 

@@ -21,6 +21,7 @@ from subgrad.estimators.model import LinearModel
 from subgrad.estimators.options import Options
 from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
 from subgrad.estimators.regressors import ElasticNet
+from subgrad.estimators.validation import check_number
 from subgrad.linear import Path, Problem
 from subgrad.progress import Progress
 
@@ -271,7 +272,11 @@ class LassoCV(ScoredByR2, Options, CrossValidated):
     def _grid(self) -> tuple[Any, int, float | None]:
         if isinstance(self.alphas, Integral):
             return None, int(self.alphas), self.eps
-        return self.alphas, 100, self.eps
+        return (
+            [check_number(a, "Each of alphas", 0) for a in np.ravel(self.alphas).tolist()],
+            100,
+            self.eps,
+        )
 
     def _adopt(self, search: _Search) -> Self:
         super()._adopt(search)

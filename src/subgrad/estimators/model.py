@@ -135,12 +135,12 @@ class LinearModel(Options, BaseEstimator, ABC):
     def _adopt(self, problems: list[Problem], path: Path, index: int = 0) -> Self:
         """Become the fit at one place on a path."""
         self.coef_, self.intercept_ = self._shaped(path.coefs[index], path.intercepts[index])
-        self.dual_gap_, self.n_iter_ = float(path.gaps[index]), int(path.steps[index])
+        self.n_iter_ = int(path.steps[index])
         objective, status, duals = float(path.objectives[index]), path.statuses[index], path.duals
         self.result_ = Result(
             x=self.coef_,
             fun=objective,
-            lower_bound=objective - self.dual_gap_,
+            lower_bound=objective - float(path.gaps[index]),
             dual=None if duals is None else duals[0] if len(duals) == 1 else duals.T,
             status=status,
             message=linear.MESSAGES[status],

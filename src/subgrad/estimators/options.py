@@ -56,19 +56,21 @@ def build_penalty(options: Options, l1_ratio: float, data: Data, outputs: int) -
     weights: Values = 1.0
     if options.penalty_weights is not None:
         weights = check_weights(options.penalty_weights, "penalty_weights", width, "columns")
+    lower, upper = _bounds(options, width)
     units: Values = 1.0
     if check_flag(options.standardize, "standardize"):
-        # A constant column that the intercept makes redundant keeps a penalty, and so stays at 0.
-        units = np.where(data.spreads > 0, data.statistics.deviations, 1.0)
+        # A redundant constant column that may stay at 0 keeps a penalty, which holds it there.
+        idle = (data.spreads == 0) & (lower <= 0) & (upper >= 0)
+        units = np.where(idle, 1.0, data.statistics.deviations)
     l1, l2 = l1_ratio * weights * units, (1 - l1_ratio) * weights * units**2
-    lower, upper = _bounds(options, width)
+    group_ratio = check_number(options.group_ratio, "group_ratio", 0, 1, "[]")
     if options.groups is None:
         return Penalty.build(width, outputs, l1=l1, l2=l2, lower=lower, upper=upper)
 
     labels = _group_labels(options.groups, width)
     sizes = np.bincount(labels)[labels]
     # A group of one coefficient is an L1 term, which has a faster solver.
-    ratio = check_number(options.group_ratio, "group_ratio", 0, 1, "[]") * (sizes * outputs > 1)
+    ratio = group_ratio * (sizes * outputs > 1)
     l1, radii = (1 - ratio) * l1, ratio * np.sqrt(sizes) * l1
     return Penalty.build(
         width, outputs, l1=l1, l2=l2, lower=lower, upper=upper, radii=radii, labels=labels

@@ -82,7 +82,7 @@ def check_target(estimator: Any, y: Any, count: int) -> Array:
 
 def finite_vector(values: Any, name: str) -> Array:
     """`values` as finite float64 numbers."""
-    if np.iscomplexobj(values):
+    if np.asarray(values).dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
     try:
         vector = np.asarray(values, dtype=np.float64)

@@ -15,7 +15,7 @@ from subgrad.compiled import inline, record
 from subgrad.maths.elastic_box import ElasticBox
 from subgrad.maths.entrywise import soft_threshold
 
-# Each root search below gains digits faster than linearly, and ends long before this.
+# The root search below gains digits faster than linearly, and ends long before this.
 _MAX_ROOT_STEPS = 100
 
 
@@ -27,8 +27,8 @@ class Groups(NamedTuple):
     members: Array
     starts: Array
 
-    def group(self, index: int) -> Array:
-        return self.members[self.starts[index] : self.starts[index + 1]]
+    def span(self, index: int) -> slice:
+        return slice(self.starts[index], self.starts[index + 1])
 
 
 def gather_groups(labels: Array, radii: Array) -> Groups | None:
@@ -49,7 +49,7 @@ def group_sums(groups: Groups, values: Array) -> Array:
 def spread_over_members(groups: Groups, by_group: Array) -> Array:
     """Each coordinate's group's entry of `by_group`, and 0 outside groups."""
     values = np.zeros(groups.radii.size)
-    values[groups.members] = by_group.repeat(np.diff(groups.starts))
+    values[groups.members] = by_group.repeat(groups.starts[1:] - groups.starts[:-1])
     return values
 
 
@@ -133,51 +133,3 @@ def group_share(
     for j in members:
         entry = box.at(j).times(strength)
         shares[j] = part * shares[j] + soft_threshold(unresisted(entry, slopes[j], False), entry.l1)
-
-
-@inline
-def group_argmin(
-    box: ElasticBox,
-    radii: Array,
-    members: Array,
-    strength: float,
-    slopes: Array,
-    curvatures: Array,
-    coefs: Array,
-) -> None:
-    """Overwrite `coefs` with the minimiser of the penalty + Σ curvature · w² / 2 - slope · w.
-
-    Given the group's norm r, the norm acts as a ridge of strength · radius² / r, and each
-    coordinate has a closed form w(r). Newton's method finds the r with r / ‖radii ∘ w(r)‖ = 1,
-    an equation that is linear when the curvatures are equal.
-    """
-    norm = group_norm(radii, members, coefs)
-    pull = ceiling = 0.0
-    excludes_zero = False
-    for j in members:
-        entry = box.at(j).times(strength)
-        pull += (soft_threshold(unresisted(entry, slopes[j], True), entry.l1) / radii[j]) ** 2
-        excludes_zero |= entry.lower > 0 or entry.upper < 0
-        coefs[j] = entry.argmin(slopes[j], curvatures[j])
-        ceiling += (radii[j] * coefs[j]) ** 2
-    if pull <= strength**2 and not excludes_zero:
-        for j in members:
-            coefs[j] = 0.0
-        return
-    floor, ceiling = 0.0, math.sqrt(ceiling)
-    norm = norm if 0 < norm < ceiling else ceiling
-    for _ in range(_MAX_ROOT_STEPS if ceiling > 0 else 0):
-        squares = growth = 0.0
-        for j in members:
-            entry, stiffness = box.at(j).times(strength), strength * radii[j] ** 2 / norm
-            coefs[j] = entry.argmin(slopes[j], curvatures[j] + stiffness)
-            squares += (radii[j] * coefs[j]) ** 2
-            if entry.lower < coefs[j] < entry.upper:
-                yielding = stiffness / (stiffness + entry.l2 + curvatures[j])
-                growth += (radii[j] * coefs[j]) ** 2 * yielding
-        reached = math.sqrt(squares)
-        floor, ceiling = (norm, ceiling) if reached > norm else (floor, norm)
-        step = (reached - norm) / max(1 - growth / squares, EPS)
-        if min(abs(step), ceiling - floor) <= 1e-12 * norm or abs(reached - norm) <= EPS * norm:
-            break
-        norm = norm + step if floor < norm + step <= ceiling else 0.5 * (floor + ceiling)

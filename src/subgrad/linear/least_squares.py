@@ -16,7 +16,9 @@ from subgrad.linear.quadratic.model import Precision, QuadraticModel
 from subgrad.linear.subproblem import Outcome, Solved, Subproblem
 
 # What sweeps are expected to take before any have been tried: for a start, and for each strength.
-_FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 80, 25
+_FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 80, 20
+# About how many strengths share a working set.
+_ROUND = 10
 # Slopes kept in step with the model drift, so after this many steps they are taken afresh.
 _MAX_STEPS = 5
 
@@ -25,15 +27,15 @@ class LeastSquares(Subproblem):
     """Keeps one model, and extends its Gram matrix and factor as columns arrive."""
 
     def __init__(self, strength_count: int) -> None:
-        self._expected_sweeps = _FIRST_SWEEPS + _SWEEPS_PER_STRENGTH * strength_count
-        self._spent_sweeps = 0
+        self._strength_count, self._spent_sweeps = strength_count, 0
         self._model: QuadraticModel = GramModel(np.empty((0, 0)))
 
     def grow(self, problem: Problem, kept: int) -> None:
         self.problem, data = problem, problem.data
+        as_gram = self._prefers_gram()
         self._spent_sweeps += self._model.sweeps
         self._model.sweeps = 0
-        if not self._prefers_gram():
+        if not as_gram:
             self._model = quadratic_model(data, _unit_curvature, as_gram=False)
         elif kept and isinstance(self._model, GramModel):
             self._model.extend(data.total(_gram_rows, kept))
@@ -71,8 +73,12 @@ class LeastSquares(Subproblem):
 
     def _prefers_gram(self) -> bool:
         # Once sweeps have cost what the matrix would, it is bought: at worst twice the best.
-        sweeps = max(self._expected_sweeps, self._spent_sweeps + self._model.sweeps)
-        data = self.problem.data
+        data, sweeps = self.problem.data, self._model.sweeps
+        if data.is_sparse:  # its matrix is formed anew in each round
+            sweeps = max(sweeps, _SWEEPS_PER_STRENGTH * min(self._strength_count, _ROUND))
+        else:
+            expected = _FIRST_SWEEPS + _SWEEPS_PER_STRENGTH * self._strength_count
+            sweeps = max(sweeps + self._spent_sweeps, expected)
         return prefers_gram(data, self.problem.penalty, data.shape[1], sweeps)
 
 

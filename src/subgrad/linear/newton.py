@@ -23,7 +23,7 @@ from subgrad.linear.subproblem import Outcome, Solved, Subproblem
 # Rows where the loss is straight get this part of a safe curvature: at first, and at least.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-10
 # What a model is expected to take in sweeps before any have been tried.
-_FIRST_SWEEPS = 25
+_FIRST_SWEEPS = 12
 # A model is only so good a guide, and is not worth minimising more finely than this.
 _FINEST_REDUCTION = 0.02
 # Armijo's rule: a step must bring this part of the decrease that its slope promises.

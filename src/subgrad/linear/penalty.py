@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subgrad.arrays import Array, Values
-from subgrad.compiled import inline, kernel
+from subgrad.compiled import inline, lean_kernel
 from subgrad.linear.groups import (
     Groups,
     gather_groups,
@@ -107,15 +107,12 @@ class Penalty:
     def advance(self, coefs: Array, change: Array) -> Array:
         """coefs + change, but stopping each coordinate or group at the kink that it would cross."""
         moved = coefs + change
-        crossed = (self.box.l1 > 0) & (coefs * moved <= 0)
-        if self.groups is not None:
-            turned = group_sums(self.groups, self.radii**2 * coefs * moved) <= 0
-            crossed |= spread_over_members(self.groups, turned) > 0
-        return self.nearest(np.where(crossed, 0.0, moved))
+        stop_at_kinks(self.box, self.groups, coefs, moved)
+        return moved
 
     def increase(self, coefs: Array, moved: Array) -> float:
         """The penalty at `moved` less that at `coefs`, without cancelling."""
-        return _increase(self.box, self.groups, coefs, moved)
+        return penalty_increase(self.box, self.groups, coefs, moved)
 
     def stiffness(self, coefs: Array) -> Array:
         """radius² / the norm of the group: the ridge with the gradient of the groups' norms."""
@@ -135,7 +132,8 @@ class Penalty:
 
     def entry_strengths(self, slopes: Array) -> Array:
         """For each column at 0, the strength below which `slopes` would move it or its group."""
-        strengths = _entry_strengths(self.box, self.groups, slopes)
+        strengths = np.empty(self.size)
+        _entry_strengths(self.box, self.groups, slopes, strengths)
         return strengths if self.outputs == 1 else strengths.reshape(self.outputs, -1).max(axis=0)
 
     def terms(
@@ -145,19 +143,42 @@ class Penalty:
 
         A slope is only known to within its point's error times its column's spread.
         """
-        arguments = self.box, self.groups, strengths, coefs, slopes, errors, spreads
-        return PenaltyTerms(*_terms(*arguments))
+        out = np.empty((3, len(coefs)))
+        _terms(
+            self.box, self.groups, strengths, coefs, slopes, errors, spreads, *self._scratch, out
+        )
+        return PenaltyTerms(*out)
+
+    @cached_property
+    def _scratch(self) -> tuple[Array, Array]:
+        return np.empty((2, self.size)), np.empty((2, self.size + 1), np.int64)
 
 
-@kernel
-def _increase(box: ElasticBox, groups: Groups | None, coefs: Array, moved: Array) -> float:
+@lean_kernel
+def stop_at_kinks(box: ElasticBox, groups: Groups | None, coefs: Array, moved: Array) -> None:
+    """`Penalty.advance`, in place on `moved`."""
+    if groups is not None:
+        for g in range(groups.starts.size - 1):
+            alignment = 0.0
+            for j in groups.members[groups.span(g)]:
+                alignment += groups.radii[j] ** 2 * coefs[j] * moved[j]
+            for j in groups.members[groups.span(g)]:
+                moved[j] *= alignment > 0
+    for j in range(coefs.size):
+        crossed = box.l1[j] > 0 and coefs[j] * moved[j] <= 0
+        moved[j] = clip(0.0 if crossed else moved[j], box.lower[j], box.upper[j])
+
+
+@lean_kernel
+def penalty_increase(box: ElasticBox, groups: Groups | None, coefs: Array, moved: Array) -> float:
+    """`Penalty.increase`."""
     total = 0.0
     for j in range(coefs.size):
         total += box.l1[j] * (abs(moved[j]) - abs(coefs[j]))
         total += 0.5 * box.l2[j] * (moved[j] - coefs[j]) * (moved[j] + coefs[j])
     if groups is not None:
         for g in range(groups.starts.size - 1):
-            members, squares = groups.group(g), 0.0
+            members, squares = groups.members[groups.span(g)], 0.0
             for j in members:
                 squares += groups.radii[j] ** 2 * (moved[j] - coefs[j]) * (moved[j] + coefs[j])
             if squares != 0:
@@ -166,19 +187,19 @@ def _increase(box: ElasticBox, groups: Groups | None, coefs: Array, moved: Array
     return total
 
 
-@kernel
-def _entry_strengths(box: ElasticBox, groups: Groups | None, slopes: Array) -> Array:
-    strengths = np.empty(slopes.size)
+@lean_kernel
+def _entry_strengths(
+    box: ElasticBox, groups: Groups | None, slopes: Array, strengths: Array
+) -> None:
     for j in range(slopes.size):
         pull = abs(unresisted(box.at(j), slopes[j], True))
         strengths[j] = pull / box.l1[j] if pull > 0 else 0.0
     if groups is not None:
         for g in range(groups.starts.size - 1):
-            members = groups.group(g)
+            members = groups.members[groups.span(g)]
             strength = resisting_strength(box, groups.radii, members, slopes, True)
             for j in members:
                 strengths[j] = strength
-    return strengths
 
 
 @inline
@@ -203,7 +224,7 @@ def _group_rests(
     return not moved and pull <= strength**2
 
 
-@kernel
+@lean_kernel
 def _terms(
     box: ElasticBox,
     groups: Groups | None,
@@ -212,10 +233,12 @@ def _terms(
     slopes: Array,
     errors: Array,
     spreads: Array,
-) -> Array:
-    out, size = np.zeros((3, len(coefs))), coefs.shape[1]
-    pulls, shares = np.empty(size), np.empty(size)
-    live, live_groups = np.empty(size + 1, np.int64), np.empty(size, np.int64)
+    numbers: Array,
+    indices: Array,
+    out: Array,
+) -> None:
+    size = coefs.shape[1]
+    pulls, shares, live, live_groups = numbers[0], numbers[1], indices[0], indices[1]
     for b in range(len(coefs)):
         strength, w, v = strengths[b], coefs[b], slopes[b]
 
@@ -228,10 +251,12 @@ def _terms(
         singles = count
         if groups is not None:
             for g in range(groups.starts.size - 1 if strength > 0 else 0):
-                if not _group_rests(box.l1, groups.radii, groups.group(g), strength, w, v):
+                if not _group_rests(
+                    box.l1, groups.radii, groups.members[groups.span(g)], strength, w, v
+                ):
                     live_groups[group_count] = g
                     group_count += 1
-                    for j in groups.group(g):
+                    for j in groups.members[groups.span(g)]:
                         live[count] = j
                         count += 1
 
@@ -248,7 +273,9 @@ def _terms(
                 scale = entry.l1 / abs(pulls[j])
         if groups is not None:
             for g in live_groups[:group_count]:
-                needed = resisting_strength(box, groups.radii, groups.group(g), pulls, False)
+                needed = resisting_strength(
+                    box, groups.radii, groups.members[groups.span(g)], pulls, False
+                )
                 scale = min(scale, strength / needed)
 
         gap = doubt * scale
@@ -256,7 +283,7 @@ def _terms(
             pulls[j] *= scale
         if groups is not None:
             for g in live_groups[:group_count]:
-                members = groups.group(g)
+                members = groups.members[groups.span(g)]
                 group_share(box, groups.radii, members, strength, w, pulls, shares)
                 term = strength * group_norm(groups.radii, members, w)
                 value += term
@@ -267,4 +294,3 @@ def _terms(
             entry = box.at(j).times(strength)
             gap += max(entry.gap(w[j], _within_domain(entry, pulls[j] - shares[j])), 0.0)
         out[0, b], out[1, b], out[2, b] = value, scale, gap
-    return out

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from subgrad.arrays import EPS, Array
+from subgrad.arrays import Array
 from subgrad.compiled import kernel
-
-_NEGLIGIBLE_OFFSET = 16 * EPS
 
 
 class ColumnStatistics(NamedTuple):
@@ -57,6 +55,8 @@ class Design(ABC):
     spreads: Array
     entries: int
     is_sparse: bool
+    # Under these weights the centred columns sum to 0.
+    _centring_weights: Array | None = None
 
     @abstractmethod
     def product(self, coefs: Array) -> Array:
@@ -99,8 +99,8 @@ class Design(ABC):
         return sums
 
     @abstractmethod
-    def columns(self) -> tuple[Any, Array]:
-        """A `Columns` record, and the offsets that it leaves in its columns."""
+    def columns(self) -> tuple[Any, Array, type]:
+        """A `Columns` record, the offsets left in its columns, and the float type it works in."""
 
     # For results computed from X itself: each takes the offsets out afterwards, in place. A
     # column with no spread is then set to exactly 0, not left at rounding level.
@@ -114,15 +114,23 @@ class Design(ABC):
         return correlations
 
     def _centre_gram(self, gram: Array, weights: Array) -> Array:
-        # Offsets below rounding level, as in data that came centred, are not worth a pass.
-        if np.any(np.abs(self.offsets) > _NEGLIGIBLE_OFFSET * self.spreads):
+        if self.offsets.any():
             rows = slice(self.shape[1] - len(gram), None)
-            sums = self.correlate(weights[None])[0]
+            balanced = weights is self._centring_weights
+            sums = np.zeros(self.shape[1]) if balanced else self.correlate(weights[None])[0]
             raw_sums = sums + weights.sum() * self.offsets
             _subtract_outer(gram, raw_sums[rows], self.offsets, self.spreads)
-            _subtract_outer(gram, self.offsets[rows], sums, self.spreads)
+            if not balanced:
+                _subtract_outer(gram, self.offsets[rows], sums, self.spreads)
             gram[self.spreads[rows] == 0] = 0.0
         return gram
+
+
+def with_room(kept: Array, capacity: int) -> Array:
+    """A longer array that starts with `kept`. Memory is only taken as it is written."""
+    room = np.empty((capacity, *kept.shape[1:]), kept.dtype)
+    room[: len(kept)] = kept
+    return room
 
 
 @kernel

@@ -9,14 +9,14 @@ import numpy as np
 
 from subgrad.arrays import Array, read_only
 from subgrad.linear.design import dense_kernels as kernels
-from subgrad.linear.design.base import ColumnStatistics, Design
+from subgrad.linear.design.base import ColumnStatistics, Design, with_room
 from subgrad.threads import split, split_sum
 
 # BLAS may read X itself, and leave the offsets for later, while they are within this many
 # spreads of 0. A product then loses that factor in accuracy, and a Gram matrix its square.
 _NEAR_FOR_PRODUCTS, _NEAR_FOR_GRAM = 100.0, 3.0
 # Centred copies are made a tile at a time: one that stays in cache, yet keeps BLAS busy.
-_TILE_ENTRIES, _TILE_LENGTH = 40_000, 256
+_TILE_ENTRIES, _TILE_LENGTH = 100_000, 256
 # One BLAS call does at most this many multiplications, so that Ctrl-C is heard.
 _WORK_PER_CALL = 4e9
 # BLAS multiplies about this many times in the time that it takes to stream one number.
@@ -32,6 +32,7 @@ class DenseDesign(Design):
         self._lines, self._by_column = read_only(lines), by_column
         self._matrix = self._lines.T if by_column else self._lines
         self._room = lines  # a selection's lines, and space for more
+        self._singles, self._singles_done = np.empty((0, len(self._matrix)), np.float32), 0
         self.shape, self.entries = self._matrix.shape, lines.size
         self.offsets, self.spreads = offsets, spreads
 
@@ -48,7 +49,9 @@ class DenseDesign(Design):
             shift = X[weights.argmax()].astype(np.float64)
             sums = cls(lines, by_column, shift, shift).sums(weights)
             statistics = ColumnStatistics.from_sums(shift, *sums)
-        return cls(lines, by_column, *statistics.about_origin(centred)), statistics
+        design = cls(lines, by_column, *statistics.about_origin(centred))
+        design._centring_weights = weights
+        return design, statistics
 
     def product(self, coefs: Array) -> Array:
         if self.entries > _TILE_ENTRIES and not (self._by_column and len(coefs) == 1):
@@ -96,13 +99,10 @@ class DenseDesign(Design):
 
     def select(self, columns: Array, earlier: DenseDesign | None = None) -> DenseDesign:
         count, kept = len(columns), 0 if earlier is None else earlier.shape[1]
-        if earlier is not None and count <= len(earlier._room):
-            room = earlier._room
-        else:
-            capacity = count if earlier is None else max(min(2 * count, self.shape[1] // 2), count)
-            room = np.empty((capacity, self.shape[0]), self._lines.dtype)
-            if earlier is not None:
-                room[:kept] = earlier._lines
+        if earlier is None:
+            room = np.empty((count, self.shape[0]), self._lines.dtype)
+        elif count > len(room := earlier._room):
+            room = with_room(earlier._lines, max(min(3 * count, self.shape[1] // 2), count))
         added, target = columns[kept:], room[kept:count]
         if self._by_column:
             np.take(self._lines, added, axis=0, out=target, mode="clip")
@@ -111,7 +111,9 @@ class DenseDesign(Design):
             part = partial(kernels.gather, self._lines, added, target)
             split(part, self.shape[0], 8 * target.size)
         selection = DenseDesign(room[:count], True, self.offsets[columns], self.spreads[columns])
-        selection._room = room
+        selection._room, selection._centring_weights = room, self._centring_weights
+        if earlier is not None:
+            selection._singles, selection._singles_done = earlier._singles, earlier._singles_done
         return selection
 
     def take(self, rows: Array) -> DenseDesign:
@@ -139,13 +141,21 @@ class DenseDesign(Design):
 
         return split_sum(part, width, self.entries * (1 + count / _BLAS_SPEEDUP))
 
-    def columns(self) -> tuple[kernels.DenseColumns, Array]:
-        source = self if self._by_column else self._transposed
-        return kernels.DenseColumns(source._lines, self.offsets), np.zeros_like(self.offsets)
-
-    @cached_property
-    def _transposed(self) -> DenseDesign:
-        return self.select(np.arange(self.shape[1]))
+    def columns(self) -> tuple[kernels.DenseColumns, Array, type]:
+        (count, width), done = self.shape, self._singles_done
+        if done < width:
+            if len(self._singles) < width:
+                self._singles = with_room(
+                    self._singles[:done], max(width, len(self._room) * self._by_column)
+                )
+            arguments = self._lines, self._by_column, self.offsets, self.spreads, self._singles
+            split(
+                lambda start, stop: kernels.standardise(*arguments, done + start, done + stop),
+                width - done,
+                (width - done) * count,
+            )
+            self._singles_done = width
+        return kernels.DenseColumns(self._singles, self.spreads), np.zeros(width), np.float32
 
     @cached_property
     def _reach(self) -> float:

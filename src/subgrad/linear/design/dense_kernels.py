@@ -14,30 +14,51 @@ from subgrad.compiled import difference, kernel, record
 
 @record
 class DenseColumns(NamedTuple):
-    """The `Columns` of a dense design."""
+    """The `Columns` of a dense design: centred, over their spreads, and in single precision.
+
+    That doubles the speed of a sweep, whose result is only a proposal.
+    """
 
     lines: Array
-    offsets: Array
+    spreads: Array
 
     def dot(self, column: int, weights: Array, vector: Array) -> float:
-        offset, total = self.offsets[column], 0.0
+        line, total = self.lines[column], np.float32(0)
         if weights.size == 1:
-            for i in range(vector.size):
-                total += difference(self.lines[column, i], offset) * vector[i]
-            return total * weights[0]
-        for i in range(vector.size):
-            total += difference(self.lines[column, i], offset) * weights[i] * vector[i]
-        return total
+            for i in range(line.size):
+                total += line[i] * vector[i]
+            return total * self.spreads[column] * weights[0]
+        for i in range(line.size):
+            total += line[i] * weights[i] * vector[i]
+        return total * self.spreads[column]
 
     def add(self, column: int, amount: float, weights: Array, vector: Array) -> None:
-        offset = self.offsets[column]
+        line, factor = self.lines[column], np.float32(amount * self.spreads[column])
         if weights.size == 1:
-            amount *= weights[0]
-            for i in range(vector.size):
-                vector[i] += amount * difference(self.lines[column, i], offset)
+            factor *= weights[0]
+            for i in range(line.size):
+                vector[i] += factor * line[i]
         else:
-            for i in range(vector.size):
-                vector[i] += amount * weights[i] * difference(self.lines[column, i], offset)
+            for i in range(line.size):
+                vector[i] += factor * weights[i] * line[i]
+
+
+@kernel
+def standardise(
+    lines: Array, by_column: bool, offsets: Array, spreads: Array, out: Array, start: int, stop: int
+) -> None:
+    """Write columns start to stop as the lines of `DenseColumns`."""
+    if by_column:
+        for j in range(start, stop):
+            line, scale = lines[j], 1 / spreads[j] if spreads[j] > 0 else 0.0
+            for i in range(line.size):
+                out[j, i] = scale * difference(line[i], offsets[j])
+        return
+    for begin in range(0, len(lines), 16):
+        for j in range(start, stop):
+            scale = 1 / spreads[j] if spreads[j] > 0 else 0.0
+            for i in range(begin, min(begin + 16, len(lines))):
+                out[j, i] = scale * difference(lines[i, j], offsets[j])
 
 
 @kernel

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
 
 from subgrad.arrays import Array, read_only
 from subgrad.linear.design import sparse_kernels as kernels
-from subgrad.linear.design.base import ColumnStatistics, Design
+from subgrad.linear.design.base import ColumnStatistics, Design, with_room
 from subgrad.linear.design.sparse_kernels import SparseLines
 from subgrad.threads import split, split_sum
+
+T = TypeVar("T")
 
 # An offset of more spreads than this would cancel in a Gram matrix. Only a column with next to no
 # zeros has one, and if it has none, the offset can come off its entries with no loss of sparsity.
@@ -29,11 +31,14 @@ class SparseDesign(Design):
 
     is_sparse = True
 
-    def __init__(self, matrix: Any, offsets: Array, spreads: Array) -> None:
-        self._matrix, self._by_column = matrix, matrix.format == "csc"
-        self._lines = _lines_of(matrix)
-        self._line_count = len(matrix.indptr) - 1
-        self.shape, self.entries = matrix.shape, matrix.nnz
+    def __init__(
+        self, lines: SparseLines, by_column: bool, length: int, offsets: Array, spreads: Array
+    ) -> None:
+        values, places, starts = self._room = lines  # a selection has space for more
+        self.entries, self._line_count = int(starts[-1]), len(starts) - 1
+        self._lines = SparseLines(read_only(values), read_only(places), starts)
+        self._by_column, self._length = by_column, length
+        self.shape = (length, self._line_count) if by_column else (self._line_count, length)
         self.offsets, self.spreads = offsets, spreads
 
     @classmethod
@@ -42,10 +47,9 @@ class SparseDesign(Design):
     ) -> tuple[SparseDesign, ColumnStatistics]:
         """See `as_design`."""
         X = _without_repeats(X if X.format in ("csr", "csc") else X.tocsr())
-        if X.dtype not in (np.float32, np.float64):
-            X = _with_data(X, X.data.astype(np.float64))
         shift = np.zeros(X.shape[1])
-        unshifted = cls(X, shift, shift)
+        unshifted = cls._of_matrix(X, shift, shift)
+        lines, by_column = unshifted._lines, unshifted._by_column
         first, second, counts = unshifted._raw_sums(weights, shift)
         with np.errstate(invalid="ignore", over="ignore"):
             far = (counts == np.count_nonzero(weights)) & (first**2 * (1 + _FAR**-2) > second)
@@ -57,9 +61,31 @@ class SparseDesign(Design):
         offsets, spreads = statistics.about_origin(centred)
         shift = np.where(far & (spreads > 0), offsets, 0.0)
         if shift.any():
-            by_entry = shift[X.indices] if X.format == "csr" else shift.repeat(np.diff(X.indptr))
-            X, offsets = _with_data(X, X.data - by_entry), offsets - shift
-        return cls(X, offsets, spreads), statistics
+            by_entry = shift.repeat(np.diff(X.indptr)) if by_column else shift[X.indices]
+            lines, offsets = lines._replace(values=lines.values - by_entry), offsets - shift
+        design = cls(lines, by_column, unshifted._length, offsets, spreads)
+        design._centring_weights = weights
+        return design, statistics
+
+    @classmethod
+    def _of_matrix(cls, matrix: Any, offsets: Array, spreads: Array) -> SparseDesign:
+        dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+        # Unsigned indices spare kernels a test for negative ones, which doubles their speed.
+        places = np.ascontiguousarray(matrix.indices).view(f"u{matrix.indices.itemsize}")
+        lines = SparseLines(
+            np.ascontiguousarray(matrix.data, dtype), places, matrix.indptr.astype(np.uint64)
+        )
+        by_column = matrix.format == "csc"
+        return cls(lines, by_column, matrix.shape[not by_column], offsets, spreads)
+
+    @cached_property
+    def _matrix(self) -> Any:
+        """The same memory as a SciPy array."""
+        (values, places, starts), used = self._lines, slice(self.entries)
+        signed = f"i{places.itemsize}"
+        parts = values[used], places[used].view(signed), starts.astype(signed)
+        layout = scipy.sparse.csc_array if self._by_column else scipy.sparse.csr_array
+        return layout(parts, shape=self.shape)
 
     def product(self, coefs: Array) -> Array:
         coefs = coefs * (self.spreads > 0)
@@ -79,20 +105,22 @@ class SparseDesign(Design):
         half = np.zeros((width, width))
         for rows, lines in self._row_pieces():
             count = len(lines.starts) - 1
-            work = _ENTRY_COST * lines.values.size**2 / (2 * count) - half.size
+            work = _ENTRY_COST * int(lines.starts[-1]) ** 2 / (2 * count) - half.size
             half += split_sum(partial(kernels.half_gram, lines, weights[rows], width), count, work)
         return self._centre_gram(half[first:] + half.T[first:], weights)
 
     def select(self, columns: Array, earlier: SparseDesign | None = None) -> SparseDesign:
-        added = columns if earlier is None else columns[earlier.shape[1] :]
-        matrix = self._matrix[:, added].tocsc()
-        if earlier is not None:
-            matrix = scipy.sparse.hstack([earlier._matrix, matrix], format="csc")
-        return SparseDesign(matrix, self.offsets[columns], self.spreads[columns])
+        kept = None if earlier is None else earlier._room
+        lines = self._chosen_lines(columns, self._by_column, kept)
+        design = SparseDesign(
+            lines, True, self.shape[0], self.offsets[columns], self.spreads[columns]
+        )
+        design._centring_weights = self._centring_weights
+        return design
 
     def take(self, rows: Array) -> SparseDesign:
         matrix = scipy.sparse.csr_array(self._matrix[rows], dtype=np.float64)
-        return SparseDesign(matrix, self.offsets, self.spreads)
+        return self._of_matrix(matrix, self.offsets, self.spreads)
 
     def stack(self, others: Sequence[SparseDesign], extra: Array) -> SparseDesign:
         # Where some block has had an offset taken off its entries, all must.
@@ -103,32 +131,76 @@ class SparseDesign(Design):
             everywhere = np.zeros(design.shape[0], np.intp)
             parts.append(design._matrix - shifts[everywhere] if shifts.nnz else design._matrix)
         parts.append(scipy.sparse.csr_array(extra + offsets))
-        return SparseDesign(scipy.sparse.vstack(parts, format="csr"), offsets, self.spreads)
+        return self._of_matrix(scipy.sparse.vstack(parts, format="csr"), offsets, self.spreads)
 
     def row_gram(self, weights: Array) -> Array:
-        weights, (lines, _) = weights * (self.spreads > 0), self.columns()
+        weights, (lines, *_) = weights * (self.spreads > 0), self.columns()
         half = kernels.half_gram(lines, weights, self.shape[0], 0, self.shape[1])
         pulled = (weights * self.offsets)[None]
         half -= self.product(pulled) + pulled @ self.offsets / 2
         return half + half.T
 
-    def columns(self) -> tuple[SparseLines, Array]:
-        return self._lines if self._by_column else self._other_lines, self.offsets
+    def columns(self) -> tuple[SparseLines, Array, type]:
+        return self._lines if self._by_column else self._other_lines, self.offsets, np.float64
 
     @cached_property
     def _other_lines(self) -> SparseLines:
-        return _lines_of(self._matrix.tocsr() if self._by_column else self._matrix.tocsc())
+        values, places, starts = self._chosen_lines(np.arange(self._length), along=False)
+        return SparseLines(read_only(values), read_only(places), starts)
 
-    def _row_pieces(self) -> Iterator[tuple[slice, SparseLines]]:
+    def _row_pieces(self) -> Iterator[tuple[Array | slice, SparseLines]]:
         if not self._by_column:
             yield slice(None), self._lines
         elif self.entries <= _ENTRIES_PER_PIECE:
             yield slice(None), self._other_lines
         else:
-            length = self.shape[0] // (2 + self.entries // _ENTRIES_PER_PIECE) + 1
-            for start in range(0, self.shape[0], length):
-                rows = slice(start, start + length)
-                yield rows, _lines_of(self._matrix[rows].tocsr())
+            pieces = 2 + self.entries // _ENTRIES_PER_PIECE
+            for rows in np.array_split(np.arange(self._length), min(pieces, self._length)):
+                yield rows, self._chosen_lines(rows, along=False)
+
+    def _chosen_lines(
+        self, chosen: Array, along: bool, kept: SparseLines | None = None
+    ) -> SparseLines:
+        """The chosen lines, `along` the stored ones or across them. `kept` has the first ones."""
+        source = self._lines
+        values, places, starts = kept or (
+            source.values[:0],
+            source.places[:0],
+            source.starts[:1] * 0,
+        )
+        added, used = chosen[len(starts) - 1 :], int(starts[-1])
+        if along:
+            sizes = source.starts[added + 1] - source.starts[added]
+        else:
+            sizes = sum(counts[added] for counts in self._place_counts.values())
+        new_starts = np.concatenate([starts[-1:], starts[-1] + np.cumsum(sizes, dtype=np.uint64)])
+        needed = int(new_starts[-1])
+        if kept is None or needed > len(values):
+            capacity = (
+                needed if kept is None else max(min(3 * needed, self.entries * 2 // 3), needed)
+            )
+            values, places = (with_room(array[:used], capacity) for array in (values, places))
+        if along:
+            kernels.copy_lines(source, added, new_starts, values, places)
+        else:
+            # Each thread writes its share of a new line after the shares of those before it.
+            ends, cursors = new_starts[:-1].copy(), {}
+            for start, counts in self._place_counts.items():
+                cursors[start] = np.full(self._length, kernels.UNCHOSEN)
+                cursors[start][added] = ends
+                ends += counts[added]
+            self._split(lambda a, b: kernels.turn_lines(source, cursors[a], values, places, a, b))
+        return SparseLines(values, places, np.concatenate([starts[:-1], new_starts]))
+
+    @cached_property
+    def _place_counts(self) -> dict[int, Array]:
+        """For each thread's lines, keyed by the first, how many entries they have at each place."""
+        return dict(
+            self._split(lambda a, b: (a, kernels.count_places(self._lines, self._length, a, b)))
+        )
+
+    def _split(self, task: Callable[[int, int], T]) -> list[T]:
+        return split(task, self._line_count, _ENTRY_COST * self.entries)
 
     def _raw_sums(self, weights: Array, shift: Array) -> Array:
         part = partial(kernels.sums, self._lines, self._by_column, shift, weights)
@@ -145,20 +217,6 @@ class SparseDesign(Design):
             part = partial(kernels.line_sum, self._lines, stacked, self.shape[transposed])
             out = split_sum(part, count, work)
         return np.ascontiguousarray(out.T)
-
-
-def _lines_of(matrix: Any) -> SparseLines:
-    # Unsigned indices spare kernels a test for negative ones, which doubles their speed.
-    indices = np.ascontiguousarray(matrix.indices)
-    return SparseLines(
-        read_only(np.ascontiguousarray(matrix.data)),
-        read_only(indices.view(f"u{indices.itemsize}")),
-        matrix.indptr.astype(np.uint64),
-    )
-
-
-def _with_data(matrix: Any, data: Array) -> Any:
-    return type(matrix)((data, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def _without_repeats(matrix: Any) -> Any:

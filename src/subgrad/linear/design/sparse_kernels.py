@@ -7,6 +7,8 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.compiled import difference, kernel, record
 
+UNCHOSEN = np.uint64(2**64 - 1)
+
 
 @record
 class SparseLines(NamedTuple):
@@ -101,6 +103,42 @@ def half_gram(rows: SparseLines, weights: Array, width: int, start: int, stop: i
             for other in range(rows.starts[i], e):
                 out[j, rows.places[other]] += scaled * rows.values[other]
     return out
+
+
+@kernel
+def count_places(lines: SparseLines, length: int, start: int, stop: int) -> Array:
+    """How many entries some lines have at each place."""
+    counts = np.zeros(length, np.uint64)
+    for e in range(lines.starts[start], lines.starts[stop]):
+        counts[lines.places[e]] += np.uint64(1)
+    return counts
+
+
+@kernel
+def copy_lines(
+    lines: SparseLines, chosen: Array, targets: Array, values: Array, places: Array
+) -> None:
+    """Copy each chosen line to its target position."""
+    for c, k in enumerate(chosen):
+        target, first = targets[c], lines.starts[k]
+        for e in range(lines.starts[k + 1] - first):
+            values[target + e], places[target + e] = (
+                lines.values[first + e],
+                lines.places[first + e],
+            )
+
+
+@kernel
+def turn_lines(
+    lines: SparseLines, cursors: Array, values: Array, places: Array, start: int, stop: int
+) -> None:
+    """Write each entry of some lines at the cursor of its place, unless that is `UNCHOSEN`."""
+    for k in range(start, stop):
+        for e in range(lines.starts[k], lines.starts[k + 1]):
+            cursor = cursors[lines.places[e]]
+            if cursor != UNCHOSEN:
+                values[cursor], places[cursor] = lines.values[e], k
+                cursors[lines.places[e]] = cursor + np.uint64(1)
 
 
 @kernel

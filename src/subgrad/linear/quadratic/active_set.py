@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from subgrad.arrays import EPS, Array
-from subgrad.compiled import inline, kernel
+from subgrad.compiled import inline, lean_kernel
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.cholesky import (
     DEPENDENT,
@@ -70,6 +70,8 @@ class ActiveSet:
                 self._ridge_strength,
                 precision.accuracy,
                 precision.noise,
+                np.zeros((6, coefs.size)),
+                np.zeros((2, coefs.size), bool),
             )
             total += decrease
             if finished or not decrease > EPS * total:
@@ -112,7 +114,7 @@ def _next_kink(box: ElasticBox, coef: float, direction: float) -> float:
     return max(box.lower, 0.0) if box.l1 > 0 and coef > 0 else box.lower
 
 
-@kernel
+@lean_kernel
 def _descend(
     gram: Array,
     box: ElasticBox,
@@ -125,12 +127,14 @@ def _descend(
     ridge_strength: float,
     accuracy: float,
     noise: float,
+    numbers: Array,
+    flags: Array,
 ) -> tuple[int, bool, float]:
     """Returns the number of active coordinates, whether it finished, and the decrease."""
     size = coefs.size
-    is_active, on_kink = np.zeros(size, np.bool_), np.empty(size, np.bool_)
-    residuals, roots, urgency = np.empty(size), np.empty(size), np.empty(size)
-    newton, direction, image = np.empty(size), np.zeros(size), np.empty(size)
+    is_active, on_kink = flags[0], flags[1]
+    residuals, roots, urgency = numbers[0], numbers[1], numbers[2]
+    newton, direction, image = numbers[3], numbers[4], numbers[5]
     for j in range(size):
         roots[j] = math.sqrt(max(gram[j, j], 0.0))
     for a in range(count):

@@ -15,14 +15,14 @@ LARGEST_GRAM = 8000
 # Up to this size the matrix costs next to nothing, and is exact.
 _SMALL_GRAM = 64
 # What a window of sweeps costs in Python, for each sweep.
-_SWEEP_OVERHEAD = 15_000
+_SWEEP_OVERHEAD = 6000
 
 
 def gram_price(data: Data, width: int) -> float:
     """Of one weighted Gram matrix of `width` typical columns."""
     count, entries = data.shape[0], data.entries * width / max(data.shape[1], 1)
     if data.is_sparse:
-        return 0.5 * entries**2 / count + 2 * entries + 3 * width**2
+        return 0.4 * entries**2 / count + 5 * entries + 8 * width**2
     return (0.016 * width + 0.5) * entries
 
 
@@ -35,7 +35,7 @@ def prefers_gram(data: Data, penalty: Penalty, width: int, sweeps: float) -> boo
     if size > LARGEST_GRAM:
         return False
     entries = outputs * data.entries * width / data.shape[1]
-    sweep = _SWEEP_OVERHEAD + entries * (1.2 if data.is_sparse else 0.25) + 30 * size
+    sweep = _SWEEP_OVERHEAD + entries * (1.3 if data.is_sparse else 0.14) + 30 * size
     price = max(outputs * (outputs - 1) / 2, 1) * gram_price(data, width)
     if penalty.is_smooth:
         price += 0.01 * size**3
@@ -58,4 +58,5 @@ def quadratic_model(
     if as_gram or not isinstance(data, Rows):
         return GramModel.of(data, curvature, columns)
     design = data.design if columns is None else data.design.select(columns)
-    return ColumnModel(design, curvature(data).weighted(data.weights), data.has_intercept)
+    weighted = curvature(data).weighted(data.weights)
+    return ColumnModel(design, weighted, data.has_intercept, data.y_spread or 1.0)

@@ -20,51 +20,86 @@ from subgrad.linear.quadratic.sweeps import Sweeper
 # After this many sweeps the caller looks again, and may turn to a Gram matrix.
 _SWEEP_BUDGET = 120
 # Coordinate steps are shortened to this floor where the intercept cancels a column's curvature.
-_LEAST_CURVATURE = 1e-12
+_LEAST_CURVATURE = 1e-6
+# Smaller weights are dropped, as their products would be slow subnormals in single precision.
+_NEGLIGIBLE = 1e-15
+
+
+class _Weights(NamedTuple):
+    """The curvature in the columns' precision: `diagonal` is at most 1, in units of `scale`."""
+
+    diagonal: Array
+    shares: Array
+    ones: Array
+    scale: float
 
 
 @record
 class ColumnTracker(NamedTuple):
-    """A `Tracker` whose state is the change in the scores and in what the intercepts take up.
+    """A `Tracker` whose state is the change in the scores, and in the intercepts that follow.
 
     `scores` has a row for each output and, with many classes, one for their mean under `shares`.
-    It and `absorbed` are views of `state`.
+    It and `intercepts` are views of `state`, which counts in multiples of `unit`.
     """
 
     columns: Columns
-    diagonal: Array
-    shares: Array
+    weights: _Weights
     border: Array
-    best_intercepts: Array
-    unit: Array
+    responses: Array
+    corner: Array
+    unit: float
     scores: Array
-    absorbed: Array
+    intercepts: Array
     state: Array
 
+    def place(self, coordinate: int) -> tuple[int, int]:
+        outputs = self.intercepts.size
+        return (0, coordinate) if outputs == 1 else divmod(coordinate, len(self.border) // outputs)
+
     def image(self, coordinate: int) -> float:
-        output, column = divmod(coordinate, len(self.border) // len(self.diagonal))
-        weights = self.diagonal[output]
-        total = self.columns.dot(column, weights, self.scores[output])
-        if self.shares.size:
-            total -= self.columns.dot(column, weights, self.scores[-1])
-        for k in range(self.absorbed.size):
-            total -= self.border[coordinate, k] * self.absorbed[k]
-        return total
+        output, column = self.place(coordinate)
+        diagonal = self.weights.diagonal[output]
+        total = self.columns.dot(column, diagonal, self.scores[output])
+        if self.weights.shares.size:
+            total -= self.columns.dot(column, diagonal, self.scores[-1])
+        total *= self.weights.scale
+        for k in range(self.intercepts.size):
+            total -= self.border[coordinate, k] * self.intercepts[k]
+        return total * self.unit
 
     def move(self, coordinate: int, amount: float) -> None:
-        output, column = divmod(coordinate, len(self.border) // len(self.diagonal))
-        self.columns.add(column, amount, self.unit, self.scores[output])
-        if self.shares.size:
-            self.columns.add(column, amount, self.shares[output], self.scores[-1])
-        for k in range(self.absorbed.size):
-            self.absorbed[k] += amount * self.best_intercepts[coordinate, k]
+        output, column = self.place(coordinate)
+        amount /= self.unit
+        self.columns.add(column, amount, self.weights.ones, self.scores[output])
+        if self.weights.shares.size:
+            self.columns.add(column, amount, self.weights.shares[output], self.scores[-1])
+        for k in range(self.intercepts.size):
+            self.intercepts[k] += amount * self.responses[coordinate, k]
+
+    def bending(self, trial: ColumnTracker, coefs: Array, moved: Array) -> float:
+        diagonal, coupled = self.weights.diagonal, self.weights.shares.size > 0
+        stride, total = int(diagonal.shape[1] > 1), 0.0
+        for k in range(self.intercepts.size):
+            part = 0.0
+            for i in range(self.scores.shape[1]):
+                step = trial.scores[k, i] - (trial.scores[-1, i] if coupled else 0.0)
+                part += (
+                    diagonal[k, i * stride] * step * (self.scores[k, i] + trial.scores[k, i] / 2)
+                )
+            total += self.weights.scale * part
+            for other in range(self.intercepts.size):
+                midway = self.intercepts[other] + trial.intercepts[other] / 2
+                total -= trial.intercepts[k] * self.corner[k, other] * midway
+        return total * self.unit**2
 
 
 class ColumnModel(QuadraticModel):
-    """See `QuadraticModel`. `curvature` includes the rows' weights."""
+    """See `QuadraticModel`. `curvature` includes the rows' weights; scores are about `unit`."""
 
-    def __init__(self, design: Design, curvature: Curvature, has_intercept: bool) -> None:
-        self._design, self._curvature = design, curvature
+    def __init__(
+        self, design: Design, curvature: Curvature, has_intercept: bool, unit: float
+    ) -> None:
+        self._design, self._curvature, self._unit = design, curvature, unit
         self._corner = curvature.total() * has_intercept
         self._inverse = pseudo_inverse(self._corner)
         self._sweeper: Sweeper | None = None
@@ -104,18 +139,11 @@ class ColumnModel(QuadraticModel):
         return self._design.correlate(forces).ravel()
 
     def tracker(self) -> ColumnTracker:
+        columns, weights, border, responses = self._for_trackers
         outputs, length = self._curvature.diagonal.shape
-        state = np.zeros((outputs + (outputs > 1)) * length + outputs)
-        scores, absorbed = state[:-outputs].reshape(-1, length), state[-outputs:]
-        return ColumnTracker(*self._tracker_constants, scores, absorbed, state)
-
-    def bilinear(
-        self, tracker: ColumnTracker, change: Array, change_tracker: ColumnTracker
-    ) -> float:
-        outputs = len(self._corner)
-        forces = self._curvature.apply(tracker.scores[:outputs])
-        absorbed = tracker.absorbed @ self._corner @ change_tracker.absorbed
-        return float(np.vdot(forces, change_tracker.scores[:outputs]) - absorbed)
+        state = np.zeros((outputs + (outputs > 1)) * length + outputs, weights.ones.dtype)
+        views = state[:-outputs].reshape(-1, length), state[-outputs:], state
+        return ColumnTracker(columns, weights, border, responses, self._corner, self._unit, *views)
 
     def _forces(self, change: Array) -> Array:
         """H X change."""
@@ -128,14 +156,18 @@ class ColumnModel(QuadraticModel):
         return intercept_border(self._design, self._curvature)
 
     @cached_property
-    def _tracker_constants(self) -> tuple[Columns, Array, Array, Array, Array, Array]:
-        columns, offsets = self._design.columns()
+    def _for_trackers(self) -> tuple[Columns, _Weights, Array, Array]:
+        columns, offsets, dtype = self._design.columns()
         # The intercepts take up any offsets left in the columns, so sparse ones stay sparse.
         shifts = self._corner[:, None, :] * offsets[:, None]
         border = np.ascontiguousarray(self._border + shifts.reshape(self._border.shape))
         diagonal, shares = self._curvature
+        scale = diagonal.max() or 1.0
         if shares is None:
             shares = np.empty((0, 0))
-            if diagonal.min() == diagonal.max():
-                diagonal = diagonal[:, :1].copy()
-        return columns, diagonal, shares, border, border @ self._inverse, np.ones(1)
+            diagonal = diagonal[:, :1] if diagonal.min() == scale else diagonal
+        diagonal, shares = (
+            (v * (v > _NEGLIGIBLE)).astype(dtype) for v in (diagonal / scale, shares)
+        )
+        weights = _Weights(diagonal, shares, np.ones(1, dtype), scale)
+        return columns, weights, border, border @ self._inverse

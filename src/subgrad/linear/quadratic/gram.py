@@ -20,7 +20,7 @@ from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inv
 from subgrad.linear.quadratic.sweeps import Sweeper
 
 # The active-set method takes cubic time, so from this size sweeps get the first try.
-_SWEEP_FIRST = 1200
+_SWEEP_FIRST = 2000
 _SWEEP_BUDGET = 240
 # Less than this part of a column's curvature is left when the intercept has cancelled it all.
 _CANCELLED = 1e-14
@@ -38,6 +38,12 @@ class GramTracker(NamedTuple):
 
     def move(self, coordinate: int, amount: float) -> None:
         add_row(self.state, amount, self.gram, coordinate, 0, self.state.size)
+
+    def bending(self, trial: GramTracker, coefs: Array, moved: Array) -> float:
+        total = 0.0
+        for j in range(coefs.size):
+            total += (moved[j] - coefs[j]) * (self.state[j] + trial.state[j] / 2)
+        return total
 
 
 class GramModel(QuadraticModel):
@@ -107,9 +113,6 @@ class GramModel(QuadraticModel):
 
     def tracker(self) -> GramTracker:
         return GramTracker(self._room, np.zeros(len(self.matrix)))
-
-    def bilinear(self, tracker: GramTracker, change: Array, change_tracker: GramTracker) -> float:
-        return float(tracker.state @ change)
 
     def _resize(self, size: int) -> None:
         self.matrix = self._room[:size, :size]

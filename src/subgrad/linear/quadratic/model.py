@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -28,6 +28,21 @@ class Precision(NamedTuple):
     def towards(cls, accuracy: float, gap: float, noise: float) -> Precision:
         """For bringing a relative `gap` down to `accuracy`, with a little to spare."""
         return cls(min(max(0.5 * accuracy / gap, 1e-7), 0.3) if gap > 0 else 0.3, accuracy, noise)
+
+
+class Tracker(Protocol):
+    """A record that follows Qδ while δ changes one coordinate at a time. `state` is linear in δ."""
+
+    state: Array
+
+    def image(self, coordinate: int) -> float:
+        """(Qδ)[coordinate]."""
+
+    def move(self, coordinate: int, amount: float) -> None:
+        """δ[coordinate] += amount."""
+
+    def bending(self, trial: Self, coefs: Array, moved: Array) -> float:
+        """dᵀ Q (δ + d / 2), where `trial` has followed the step d from `coefs` to `moved`."""
 
 
 class QuadraticModel(ABC):
@@ -67,11 +82,7 @@ class QuadraticModel(ABC):
 
     @abstractmethod
     def tracker(self) -> Any:
-        """A `sweeps.Tracker` at δ = 0."""
-
-    @abstractmethod
-    def bilinear(self, tracker: Any, change: Array, change_tracker: Any) -> float:
-        """δᵀ Q change, for the δ that `tracker` has followed."""
+        """A `Tracker` at δ = 0."""
 
 
 def pseudo_inverse(matrices: Array) -> Array:

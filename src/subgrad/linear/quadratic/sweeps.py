@@ -6,37 +6,39 @@ the coordinates that are between kinks proposes another. A proposal stands if it
 
 from __future__ import annotations
 
-import math
-from typing import Protocol
+
+from typing import NamedTuple
 
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.compiled import kernel
-from subgrad.linear.groups import Groups, group_argmin
-from subgrad.linear.penalty import Penalty
+from subgrad.compiled import lean_kernel
+from subgrad.linear.groups import Groups
+from subgrad.linear.penalty import Penalty, penalty_increase, stop_at_kinks
+from subgrad.linear.quadratic.cholesky import append_column, solve_in_place
 from subgrad.linear.quadratic.face import newton_direction, newton_price
-from subgrad.linear.quadratic.model import QuadraticModel
+from subgrad.linear.quadratic.group_step import GroupBlocks, measure_blocks, step_group
+from subgrad.linear.quadratic.model import QuadraticModel, Tracker
 from subgrad.maths.elastic_box import ElasticBox
 
 # Sweeps between extrapolations. The first visits every block, the others only those that moved.
-_WINDOW = 6
-# Up to this size a group's Lipschitz constant is bounded exactly; beyond, by this many power steps.
-_PROBES = 12
+_WINDOW = 7
+_STEPS = np.arange(_WINDOW - 1)
 # A Newton step that overshoots is quartered at most this many times.
 _MAX_SHORTENINGS = 12
+# Trackers may round in single precision, so slopes are taken afresh after this much reduction.
+_FINEST_REDUCTION = 1e-4
 
 
-class Tracker(Protocol):
-    """A record that follows Qδ while δ changes one coordinate at a time. `state` is linear in δ."""
+class _Descent(NamedTuple):
+    """The state of one minimisation. `slopes` are those at its start, where δ = 0."""
 
-    state: Array
-
-    def image(self, coordinate: int) -> float:
-        """(Qδ)[coordinate]."""
-
-    def move(self, coordinate: int, amount: float) -> None:
-        """δ[coordinate] += amount."""
+    box: ElasticBox
+    strength: float
+    coefs: Array
+    slopes: Array
+    diagonal: Array
+    proposal: Array
 
 
 class Sweeper:
@@ -44,13 +46,17 @@ class Sweeper:
 
     def __init__(self, model: QuadraticModel, penalty: Penalty) -> None:
         self._penalty = penalty
-        self._curvatures = model.diagonal
         # A block is a coordinate j, or a group g written as ~g.
-        self._blocks = np.flatnonzero((penalty.radii == 0) & (model.diagonal > 0))
+        self._order = np.flatnonzero((penalty.radii == 0) & (model.diagonal > 0))
+        self._blocks = None
         if (groups := penalty.groups) is not None:
-            self._curvatures = _block_curvatures(model.tracker(), groups, model.diagonal)
-            self._blocks = np.append(self._blocks, ~np.arange(groups.starts.size - 1))
+            self._blocks = measure_blocks(model, groups)
+            self._order = np.append(self._order, ~np.arange(groups.starts.size - 1))
         self._random = np.random.default_rng(0)
+        self._history, self._overlaps = (
+            np.empty((_WINDOW, penalty.size)),
+            np.empty((3, _WINDOW, _WINDOW)),
+        )
 
     def minimise(
         self,
@@ -62,68 +68,42 @@ class Sweeper:
         budget: int,
     ) -> bool:
         """See `QuadraticModel.minimise`. Says whether `budget` sweeps were enough."""
-        penalty, tracker, start = self._penalty, model.tracker(), coefs.copy()
-
-        def accepts(proposal: Array) -> bool:
-            change, trial = proposal - coefs, model.tracker()
-            _follow(trial, change)
-            curved = (
-                model.bilinear(tracker, change, trial) + model.bilinear(trial, change, trial) / 2
-            )
-            if not curved - slopes @ change + strength * penalty.increase(coefs, proposal) < 0:
-                return False
-            coefs[:] = proposal
-            tracker.state[:] += trial.state
-            return True
-
-        history, target = np.empty((_WINDOW, coefs.size)), -(reduction**2)
+        penalty, groups, start = self._penalty, self._penalty.groups, coefs.copy()
+        tracker, trial = model.tracker(), model.tracker()
+        descent = _Descent(
+            penalty.box, strength, coefs, slopes, model.diagonal, np.empty(coefs.size)
+        )
+        target = -(max(reduction, _FINEST_REDUCTION) ** 2)
         last_newton, deadline, converged = model.sweeps, model.sweeps + budget, False
         while model.sweeps < deadline:
-            order = self._random.permutation(self._blocks)
-            arguments = penalty.box, penalty.groups, self._curvatures, order, strength
-            sweeps, target, converged = _sweep(tracker, *arguments, coefs, slopes, history, target)
+            self._random.shuffle(self._order)
+            sweeps, target, converged = _sweep(
+                tracker, descent, groups, self._blocks, self._order, self._history, target
+            )
             model.sweeps += sweeps
             if converged:
                 break
-            accepts(penalty.advance(coefs, _anderson_step(history, self._curvatures)))
+            _extrapolate(self._history, model.diagonal, self._overlaps, _STEPS, descent.proposal)
+            _try_proposal(tracker, trial, descent, groups)
             if model.sweeps - last_newton >= newton_price(model, coefs):
                 current = slopes - model.product(coefs - start)
                 change = newton_direction(model, penalty, strength, coefs, current, 0.01)
-                for _ in range(_MAX_SHORTENINGS):
-                    if accepts(penalty.advance(coefs, change)):
+                for shortening in range(_MAX_SHORTENINGS):
+                    np.add(coefs, change / 4**shortening, out=descent.proposal)
+                    if _try_proposal(tracker, trial, descent, groups):
                         break
-                    change /= 4
                 last_newton = model.sweeps
         slopes -= model.product(coefs - start)
         return converged
 
 
-def _anderson_step(history: Array, curvatures: Array) -> Array:
-    """From the last iterate to the affine mix of iterates whose mix of steps is shortest."""
-    steps = history[1:] - history[:-1]
-    overlaps = (steps * curvatures) @ steps.T
-    overlaps.flat[:: len(overlaps) + 1] += 1e-10 * overlaps.trace() + 1e-300
-    mix = np.linalg.solve(overlaps / overlaps.trace(), np.ones(len(overlaps)))
-    return (mix / mix.sum()) @ (history[1:] - history[-1])
-
-
-@kernel
-def _follow(tracker: Tracker, change: Array) -> None:
-    for j in range(change.size):
-        if change[j] != 0:
-            tracker.move(j, change[j])
-
-
-@kernel
+@lean_kernel
 def _sweep(
     tracker: Tracker,
-    box: ElasticBox,
+    descent: _Descent,
     groups: Groups | None,
-    curvatures: Array,
+    blocks: GroupBlocks | None,
     order: Array,
-    strength: float,
-    coefs: Array,
-    slopes: Array,
     history: Array,
     target: float,
 ) -> tuple[int, float, bool]:
@@ -132,30 +112,24 @@ def _sweep(
     A negative target is relative to the first sweep. Returns the sweeps, the absolute target,
     and whether it was met.
     """
-    pulls, count = np.empty(coefs.size), order.size
+    box, strength, coefs, slopes, diagonal, _ = descent
+    count = order.size
     for sweep in range(len(history)):
         length, kept = 0.0, 0
-        for block in order[:count]:
-            before = length
+        for place in range(count):
+            block, moved = order[place], 0.0
             if block >= 0:
-                old, curvature = coefs[block], curvatures[block]
+                old, curvature = coefs[block], diagonal[block]
                 pull = slopes[block] - tracker.image(block) + curvature * old
                 coefs[block] = box.at(block).times(strength).argmin(pull, curvature)
                 if coefs[block] != old:
                     tracker.move(block, coefs[block] - old)
-                    length += curvature * (coefs[block] - old) ** 2
-            elif groups is not None:
-                members = groups.group(~block)
-                for j in members:
-                    history[sweep, j] = coefs[j]
-                    pulls[j] = slopes[j] - tracker.image(j) + curvatures[j] * coefs[j]
-                group_argmin(box, groups.radii, members, strength, pulls, curvatures, coefs)
-                for j in members:
-                    if coefs[j] != history[sweep, j]:
-                        tracker.move(j, coefs[j] - history[sweep, j])
-                        length += curvatures[j] * (coefs[j] - history[sweep, j]) ** 2
-            if length > before or sweep > 0:
-                order[kept] = block
+                    moved = curvature * (coefs[block] - old) ** 2
+            elif blocks is not None:
+                moved = step_group(tracker, box, groups, blocks, ~block, strength, coefs, slopes)
+            length += moved
+            if moved > 0 or sweep > 0:
+                order[place], order[kept] = order[kept], block
                 kept += 1
         count = kept
         for j in range(coefs.size):
@@ -167,31 +141,49 @@ def _sweep(
     return len(history), target, False
 
 
-@kernel
-def _block_curvatures(tracker: Tracker, groups: Groups, diagonal: Array) -> Array:
-    """The diagonal, raised in each group by the top eigenvalue of the group's correlations."""
-    curvatures, probe, image = diagonal.copy(), np.empty(diagonal.size), np.empty(diagonal.size)
-    for g in range(groups.starts.size - 1):
-        members = groups.group(g)
-        small, top = members.size <= _PROBES, 1.0
-        for j in members:
-            image[j] = math.sin(1.0 + j * j)
-        for k in range(min(members.size, _PROBES)):
-            # A small group is probed with each unit vector, for Gershgorin's bound.
-            for j in members:
-                entry = 1.0 * (j == members[k]) if small else image[j]
-                probe[j] = entry / math.sqrt(diagonal[j]) if diagonal[j] > 0 else 0.0
-                if probe[j] != 0:
-                    tracker.move(j, probe[j])
-            absolute = squares = 0.0
-            for j in members:
-                image[j] = tracker.image(j) / math.sqrt(diagonal[j]) if diagonal[j] > 0 else 0.0
-                absolute += abs(image[j])
-                squares += image[j] ** 2
-            for j in members:
-                image[j] /= math.sqrt(squares) + 1e-300
-            tracker.state.fill(0.0)
-            top = max(top, absolute) if small else max(1.1 * math.sqrt(squares), 1.0)
-        for j in members:
-            curvatures[j] = max(top * diagonal[j], 1e-300)
-    return curvatures
+@lean_kernel
+def _extrapolate(history: Array, diagonal: Array, scratch: Array, steps: Array, out: Array) -> None:
+    """The affine mix of the iterates whose mix of the `steps` between them is shortest."""
+    overlaps, factor, mix = scratch[0], scratch[1], scratch[2, 0]
+    for a in steps:
+        for b in range(a + 1):
+            total = 0.0
+            for j in range(out.size):
+                one, other = history[a + 1, j] - history[a, j], history[b + 1, j] - history[b, j]
+                total += diagonal[j] * one * other
+            overlaps[a, b] = total
+        append_column(factor, a, overlaps, steps, a, 1e-10 * overlaps[a, a], mix)
+    for a in steps:
+        mix[a] = 1.0
+    solve_in_place(factor, steps.size, mix)
+    total = 0.0
+    for a in steps:
+        total += mix[a]
+    for j in range(out.size):
+        out[j] = history[-1, j]
+    for a in steps:
+        for j in range(out.size):
+            out[j] += mix[a] / total * (history[a + 1, j] - history[-1, j])
+
+
+@lean_kernel
+def _try_proposal(
+    tracker: Tracker, trial: Tracker, descent: _Descent, groups: Groups | None
+) -> bool:
+    """Move to the proposal, stopped at any kinks on the way, if that is lower."""
+    box, strength, coefs, slopes, _, proposal = descent
+    stop_at_kinks(box, groups, coefs, proposal)
+    increase = strength * penalty_increase(box, groups, coefs, proposal)
+    for i in range(trial.state.size):
+        trial.state[i] = 0.0
+    for j in range(coefs.size):
+        if proposal[j] != coefs[j]:
+            trial.move(j, proposal[j] - coefs[j])
+            increase -= slopes[j] * (proposal[j] - coefs[j])
+    if not increase + tracker.bending(trial, coefs, proposal) < 0:
+        return False
+    for i in range(trial.state.size):
+        tracker.state[i] += trial.state[i]
+    for j in range(coefs.size):
+        coefs[j] = proposal[j]
+    return True

@@ -148,6 +148,7 @@ class LinearModel(Options, BaseEstimator, ABC):
             nit=self.n_iter_,
             info=problems[0].data.costs(),
         )
+        self.dual_gap_ = self.result_.gap
         return self
 
     def _previous_fit(self, problems: list[Problem]) -> tuple[Array, Array] | None:

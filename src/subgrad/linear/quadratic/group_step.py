@@ -30,6 +30,7 @@ _MAX_PASSES, _SETTLED = 6, 0.05
 class GroupBlocks(NamedTuple):
     """Row j of `rows` is coordinate j's row of its group's block, and `scratch` has three rows."""
 
+    groups: Groups
     diagonal: Array
     rows: Array
     scratch: Array
@@ -39,14 +40,14 @@ def measure_blocks(model: QuadraticModel, groups: Groups) -> GroupBlocks:
     """Each group's block of the model."""
     sizes = groups.starts[1:] - groups.starts[:-1]
     rows = np.zeros((model.diagonal.size, sizes.max(where=sizes <= _LARGEST_BLOCK, initial=0)))
-    blocks = GroupBlocks(model.diagonal.copy(), rows, np.empty((3, sizes.max())))
-    _probe(model.tracker(), groups, blocks)
+    blocks = GroupBlocks(groups, model.diagonal.copy(), rows, np.empty((3, sizes.max())))
+    _probe(model.tracker(), blocks)
     return blocks
 
 
 @lean_kernel
-def _probe(tracker: Tracker, groups: Groups, blocks: GroupBlocks) -> None:
-    diagonal, rows, image = blocks.diagonal, blocks.rows, blocks.scratch[0]
+def _probe(tracker: Tracker, blocks: GroupBlocks) -> None:
+    groups, diagonal, rows, image = blocks.groups, blocks.diagonal, blocks.rows, blocks.scratch[0]
     for g in range(groups.starts.size - 1):
         members = groups.members[groups.span(g)]
         kept, top = members.size <= rows.shape[1], 1.0
@@ -80,7 +81,6 @@ def _probe(tracker: Tracker, groups: Groups, blocks: GroupBlocks) -> None:
 def step_group(
     tracker: Tracker,
     box: ElasticBox,
-    groups: Groups,
     blocks: GroupBlocks,
     index: int,
     strength: float,
@@ -88,6 +88,7 @@ def step_group(
     slopes: Array,
 ) -> float:
     """Update group `index` of `coefs`, and return the squared length of the step."""
+    groups = blocks.groups
     members, radii, diagonal = groups.members[groups.span(index)], groups.radii, blocks.diagonal
     # The group's coefficients, the block times them, and the model's slopes with them at 0.
     w, image, pulls = blocks.scratch[0], blocks.scratch[1], blocks.scratch[2]

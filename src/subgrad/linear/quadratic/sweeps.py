@@ -6,7 +6,6 @@ the coordinates that are between kinks proposes another. A proposal stands if it
 
 from __future__ import annotations
 
-
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +77,7 @@ class Sweeper:
         while model.sweeps < deadline:
             self._random.shuffle(self._order)
             sweeps, target, converged = _sweep(
-                tracker, descent, groups, self._blocks, self._order, self._history, target
+                tracker, descent, self._blocks, self._order, self._history, target
             )
             model.sweeps += sweeps
             if converged:
@@ -101,7 +100,6 @@ class Sweeper:
 def _sweep(
     tracker: Tracker,
     descent: _Descent,
-    groups: Groups | None,
     blocks: GroupBlocks | None,
     order: Array,
     history: Array,
@@ -126,7 +124,7 @@ def _sweep(
                     tracker.move(block, coefs[block] - old)
                     moved = curvature * (coefs[block] - old) ** 2
             elif blocks is not None:
-                moved = step_group(tracker, box, groups, blocks, ~block, strength, coefs, slopes)
+                moved = step_group(tracker, box, blocks, ~block, strength, coefs, slopes)
             length += moved
             if moved > 0 or sweep > 0:
                 order[place], order[kept] = order[kept], block

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,16 +11,11 @@ from subgrad.maps import LinearMap
 from subgrad.operators import Operator
 from subgrad.vectors import Shape
 
-# The relative error of a product in single precision, with a margin of thirty.
-_SINGLE_ERROR = 3e-6
-# Products and quotients of two numbers within this range stay far inside that of a float32.
-_SINGLE_RANGE = 1e12
-
 
 def inner(a: Array, b: Array) -> float:
     """Re ⟨a, b⟩. BLAS is avoided: its idle threads spin, and take a core from the next FFT."""
     dtype = np.result_type(a, b)
-    a, b = (np.ascontiguousarray(v, dtype).reshape(-1).view(float) for v in (a, b))
+    a, b = (np.ascontiguousarray(v, dtype).reshape(-1).view(np.finfo(dtype).dtype) for v in (a, b))
     return float(np.einsum("i,i", a, b))
 
 
@@ -33,37 +26,15 @@ def energy(a: Array) -> float:
 
 @dataclass(frozen=True)
 class Misfit:
-    """‖A x - target‖² / 2, where x is real or complex.
-
-    Attributes:
-        quick: A in single precision, if that is worth having. No certificate rests on it.
-    """
+    """‖A x - target‖² / 2, where x is real or complex. Products keep their argument's precision."""
 
     operator: Operator
     target: Array
     real: bool
-    quick: Operator | None = None
 
     def after(self, inner: Operator) -> Misfit:
         """The misfit of inner @ x."""
-        quick = None if self.quick is None else self.quick @ inner
-        return Misfit(self.operator @ inner, self.target, self.real, quick)
-
-    def good_enough(self, gap: float, weight: float) -> Misfit:
-        """The quickest misfit that can narrow a relative `gap`, under a penalty of `weight`.
-
-        The gap is about the error of Aᴴy relative to the weight.
-        """
-        if self.quick is None:
-            return self
-        typical, norm = self._typical, self.operator.norm_bound
-        in_range = all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in (typical, norm))
-        enough = gap * weight > _SINGLE_ERROR * typical * norm
-        return Misfit(self.quick, self.target, self.real) if in_range and enough else self
-
-    @cached_property
-    def _typical(self) -> float:
-        return math.sqrt(energy(self.target) / self.operator.shape[1])
+        return Misfit(self.operator @ inner, self.target, self.real)
 
     def apply(self, x: Array) -> Array:
         return self.operator.apply(x)
@@ -71,7 +42,9 @@ class Misfit:
     def adjoint(self, y: Array) -> Array:
         """Aᴴy, as a direction in which x can move."""
         image = self.operator.apply_adjoint(y)
-        return np.asarray(image.real, float, "C") if self.real else np.asarray(image, complex, "C")
+        if self.real:
+            return np.asarray(image.real, y.real.dtype, "C")
+        return np.asarray(image, np.result_type(y, 1j), "C")
 
     def back_projection(self) -> Array:
         """Aᴴ target / ‖A‖²: a first guess at x, which MRI calls zero filling."""

@@ -38,4 +38,4 @@ def rebalance(wants_more: float, wants_less: float, round_number: int) -> float:
         return 1.0
     limit = 1 + 2 / (1 + (round_number / _FREE_ROUNDS) ** 2)
     factor = (max(wants_more, 0.0) / wants_less) ** _DAMPING if wants_less > 0 else limit
-    return min(max(factor, 1 / limit), limit)
+    return float(min(max(factor, 1 / limit), limit))

@@ -17,17 +17,15 @@ class Scan(Operator):
 
     That freedom drops the shifts, the unsampled zeros, and the whole transform along any axis
     that is sampled in full, as the readout of a real scanner is. Coils share the cores.
-    `precision` is that of the work inside; arguments and results are always double.
     """
 
-    def __init__(self, fourier: Fourier, coils: Coils | None, precision: type = complex) -> None:
+    def __init__(self, fourier: Fourier, coils: Coils | None) -> None:
         mask = fft.ifftshift(fourier.mask)
         self.fourier, self.coils = fourier, coils
         self._maps = np.ones((1, *mask.shape)) if coils is None else coils.maps
-        self._maps = np.ascontiguousarray(self._maps, precision)
         self._axes = [axis for axis in range(mask.ndim) if np.diff(mask, axis=axis).any()]
         self._sampled = np.flatnonzero(mask)
-        self._scratch: dict[int, Array] = {}
+        self._by_precision: dict[np.dtype, tuple[Array, Array]] = {}
         samples = (len(self._maps), len(self._sampled))
         super().__init__(mask.shape, samples, complex, 1.0 if coils is None else coils.norm_bound)
 
@@ -39,43 +37,45 @@ class Scan(Operator):
     def apply(self, x: Array) -> Array:
         if x.shape != self.input_shape:
             return np.array([self.apply(one) for one in x])
-        samples, x = np.empty(self.output_shape, complex), x.astype(self._maps.dtype, copy=False)
+        maps, room = self._in_precision_of(x)
+        samples = np.empty(self.output_shape, maps.dtype)
 
         def measure(start: int, stop: int) -> None:
-            image = self._buffer(start)
             for coil in range(start, stop):
-                samples[coil] = self._sample(np.multiply(self._maps[coil], x, out=image))
+                samples[coil] = self._sample(np.multiply(maps[coil], x, out=room[start, 0]))
 
-        split(measure, len(self._maps), _FFT_WORK * self._maps.size)
+        split(measure, len(maps), _FFT_WORK * maps.size)
         return samples
 
     def apply_adjoint(self, y: Array) -> Array:
         if y.shape != self.output_shape:
             return np.array([self.apply_adjoint(one) for one in y])
+        maps, room = self._in_precision_of(y)
 
         def combine(start: int, stop: int) -> Array:
-            spectrum, total = self._buffer(start), np.zeros_like(self._maps[0])
+            spectrum, total = room[start]
+            total.fill(0)
             for coil in range(start, stop):
                 spectrum.fill(0)
                 spectrum.ravel()[self._sampled] = y[coil]
                 image = fft.ifftn(spectrum, axes=self._axes, norm="ortho", overwrite_x=True)
-                _add_weighted(total.ravel(), self._maps[coil].ravel(), image.ravel())
+                _add_weighted(total.ravel(), maps[coil].ravel(), image.ravel())
             return total
 
-        total, *others = split(combine, len(self._maps), _FFT_WORK * self._maps.size)
-        for other in others:
-            total += other
-        return total.astype(complex, copy=False)
+        first, *others = split(combine, len(maps), _FFT_WORK * maps.size)
+        return sum(others, first) if others else first.copy()
 
     def _sample(self, image: Array) -> Array:
         spectrum = fft.fftn(image, axes=self._axes, norm="ortho", overwrite_x=True)
         return spectrum.take(self._sampled)
 
-    def _buffer(self, owner: int) -> Array:
-        """Room for one image, kept because fresh pages cost as much as the FFT that fills them."""
-        if owner not in self._scratch:
-            self._scratch[owner] = np.empty_like(self._maps[0])
-        return self._scratch[owner]
+    def _in_precision_of(self, values: Array) -> tuple[Array, Array]:
+        """The maps, and room to work: fresh pages would cost as much as the FFT that fills them."""
+        dtype = np.result_type(values, 1j)
+        if dtype not in self._by_precision:
+            maps = np.ascontiguousarray(self._maps, dtype)
+            self._by_precision[dtype] = maps, np.empty((len(maps), 2, *self.input_shape), dtype)
+        return self._by_precision[dtype]
 
 
 @kernel

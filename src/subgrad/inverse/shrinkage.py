@@ -9,59 +9,82 @@ If A has orthonormal rows, as a Fourier mask does, this is Douglas-Rachford spli
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
 from subgrad.inverse.misfit import Misfit, energy
-from subgrad.inverse.pacing import RELAXATION, rebalance, relative_gap, rounds
+from subgrad.inverse.pacing import RELAXATION, rebalance, rounds
+from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.variation import square
 from subgrad.methods.driver import Settings, State, States
 
-# A certificate needs no product of its own; this many steps let a change of τ take effect.
+# A certificate costs about two steps, and this many steps let a change of τ take effect.
 _ROUND = 10
 # The first threshold, as a share of the typical entry.
-_FIRST_THRESHOLD = 0.25
+_FIRST_THRESHOLD = 0.1
 # A larger τ makes y feasible sooner, and a smaller one fits x to the data sooner.
 _MISMATCH_WORTH = 3.0
+# A few times the gap at which single precision stalls.
+_SINGLE_GAP = 1e-3
 
 
 def sparse_least_squares(misfit: Misfit, weight: float, settings: Settings) -> States:
     """States whose `dual` is a y with ‖Aᴴy‖∞ ≤ weight."""
+    norm = misfit.operator.norm_bound
+    x = misfit.back_projection()
+    yield _certify(misfit, weight, _Point(0 * x, -misfit.target, -misfit.target, -(norm**2) * x), 0)
 
-    def certify(x: Array, residual: Array, y: Array, pull: Array, nit: int) -> State:
-        fun = energy(residual) / 2 + weight * abs(x).sum()
-        scale, bound = misfit.best_multiple(y, weight / max(abs(pull).max(), weight))
-        return State(x, fun, bound, scale * y, misfit.rounding, nit=nit)
-
-    b, squared_norm = misfit.target, misfit.operator.norm_bound**2
-    pull = misfit.adjoint(-b)
-    state = certify(np.zeros_like(pull), -b, -b, pull, nit=0)
-    yield state
-
-    # A x - b and Aᴴy are relaxed along with x and y, which saves a pair of products.
-    x = pull / -squared_norm
-    residual, y, pull = misfit.apply(x) - b, np.zeros_like(b), np.zeros_like(x)
+    single = fits_single(x, weight, norm)
     step = _FIRST_THRESHOLD * (math.sqrt(energy(x) / x.size) or 1.0) / weight
+    point = _Point(x, misfit.apply(x) - misfit.target, 0 * misfit.target, 0 * x)
     for number, (steps, nit) in enumerate(rounds(_ROUND, settings)):
-        new_x, dual_step = np.empty_like(x), 1 / (step * squared_norm)
-        # The last step is exact, because the certificate uses its products.
-        for A in [misfit.good_enough(relative_gap(state), weight)] * (steps - 1) + [misfit]:
-            shrink(x.ravel(), pull.ravel(), step, weight, new_x.ravel())
-            new_residual = A.apply(new_x) - b
-            new_y = (y + dual_step * (2 * new_residual - residual)) / (1 + dual_step)
-            latest = new_x, new_residual, new_y, A.adjoint(new_y)
-            for old, new in zip((x, residual, y, pull), latest, strict=True):
-                _relax(old.ravel(), new.ravel(), RELAXATION)
-
-        state = certify(*latest, nit)
+        point = _Point(*(cast(part, single) for part in point))
+        x, y = _advance(misfit, weight, point, step, steps)
+        x, y = cast(x, single=False), cast(y, single=False)
+        point = _Point(x, misfit.apply(x) - misfit.target, y, misfit.adjoint(y))
+        state = _certify(misfit, weight, point, nit)
         yield state
+        single &= not outgrows_single(state, _SINGLE_GAP)
         # This part of the gap is quadratic in the error and the rest is linear, hence the root.
-        mismatch = energy(new_residual - new_y) / 2
+        mismatch = energy(point.residual - y) / 2
         worth = _MISMATCH_WORTH * math.sqrt(mismatch) * math.sqrt(state.fun)
         step *= rebalance(state.fun - state.lower_bound - mismatch, worth, number)
     return None
+
+
+class _Point(NamedTuple):
+    """x with A x - b, and y with Aᴴy. Relaxing all four together saves a pair of products."""
+
+    x: Array
+    residual: Array
+    y: Array
+    pull: Array
+
+
+def _advance(
+    misfit: Misfit, weight: float, point: _Point, step: float, steps: int
+) -> tuple[Array, Array]:
+    """x and y after some steps, which overwrite `point`. The last is plain, so x has its zeros."""
+    dual_step = float(1 / (step * misfit.operator.norm_bound**2))
+    b, number = misfit.target.astype(point.y.dtype), point.x.real.dtype.type
+    x = np.empty_like(point.x)
+    for left in reversed(range(steps)):
+        shrink(point.x.ravel(), point.pull.ravel(), number(step), number(weight), x.ravel())
+        residual = misfit.apply(x) - b
+        y = (point.y + dual_step * (2 * residual - point.residual)) / (1 + dual_step)
+        if left:
+            for old, new in zip(point, (x, residual, y, misfit.adjoint(y)), strict=True):
+                _relax(old.ravel().view(number), new.ravel().view(number), number(RELAXATION))
+    return x, y
+
+
+def _certify(misfit: Misfit, weight: float, point: _Point, nit: int) -> State:
+    fun = energy(point.residual) / 2 + weight * abs(point.x).sum()
+    scale, bound = misfit.best_multiple(point.y, weight / max(abs(point.pull).max(), weight))
+    return State(point.x, fun, bound, scale * point.y, misfit.rounding, nit=nit)
 
 
 @kernel
@@ -70,7 +93,8 @@ def shrink(x: Array, pull: Array, step: float, weight: float, out: Array) -> Non
     threshold = step * weight
     for i in range(len(x)):
         value = x[i] - step * pull[i]
-        out[i] = value * (1 - threshold / max(math.sqrt(square(value)), threshold))
+        size = max(np.sqrt(square(value)), threshold)
+        out[i] = value * ((size - threshold) / size)
 
 
 @kernel

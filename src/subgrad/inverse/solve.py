@@ -90,8 +90,7 @@ def _misfit(model: Regularised, shape: tuple[int, ...] | None) -> tuple[Misfit, 
     coils = rest.pop(0) if rest and isinstance(rest[0], Coils) else None
     scan = Scan(fourier, coils)
     kspace = (model.b / scale).reshape(-1, *fourier.input_shape)
-    quick = None if coils is None else Scan(fourier, coils, np.complex64)
-    misfit = Misfit(scan, scan.samples_of(kspace), A.real, quick)
+    misfit = Misfit(scan, scan.samples_of(kspace), A.real)
     if rest:
         misfit = misfit.after(functools.reduce(operator.matmul, rest))
     return misfit, abs(scale) ** 2, energy(kspace * ~fourier.mask) / 2

@@ -17,7 +17,7 @@ _REFLECTIONS = 4
 
 
 class DualRepair:
-    """Makes the field of `variation`, with an estimate of y, feasible."""
+    """Makes estimates of y and p feasible. `variation` is the penalty."""
 
     def __init__(self, misfit: Misfit, variation: Variation) -> None:
         self.misfit, self.variation = misfit, variation
@@ -38,13 +38,13 @@ class DualRepair:
         x = np.full(self.differences.input_shape, level)
         return x, level * self.flat_response - self.misfit.target
 
-    def balance(self, y: Array) -> tuple[Array, Array]:
-        """A nearby y and p with Aᴴy + Dᵀp = 0."""
+    def balance(self, y: Array, estimate: Variation) -> tuple[Array, Array]:
+        """Near y and the field of `estimate`, a pair with Aᴴy + Dᵀp = 0."""
         y = y - self._level(y) * self.flat_response  # Dᵀp sums to zero, so Aᴴy must.
         imbalance = self.misfit.adjoint(y)
-        imbalance += self.variation.pull(np.empty_like(imbalance))
+        imbalance += estimate.pull(np.empty_like(imbalance))
         correction = self._least_field(imbalance)
-        return y, np.subtract(self.variation.field, correction, out=correction)
+        return y, np.subtract(estimate.field, correction, out=correction)
 
     def trim(self, field: Array) -> Array:
         """A field with the same Dᵀp that exceeds the weight less.

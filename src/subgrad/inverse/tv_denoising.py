@@ -11,6 +11,7 @@ import numpy as np
 from subgrad.arrays import EPS, Array
 from subgrad.inverse.misfit import Misfit, energy
 from subgrad.inverse.pacing import relative_gap, steps_allowed
+from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.relay import in_turn, relay
 from subgrad.inverse.tv_line import denoise_line
 from subgrad.inverse.tv_splitting import tv_splitting
@@ -25,17 +26,19 @@ _SHORTEST_ROUND, _LONGEST_ROUND = 10, 100
 # A step spreads news by one pixel, so heavy smoothing crawls. If the relative gap is still this
 # large after this many steps, splitting wins, although each of its steps costs ten of these.
 _CRAWLING_GAP, _CRAWLING_STEPS = 1e-2, 200
+# A few times the gap at which single precision stalls.
+_SINGLE_GAP = 5e-5
 
 
 def tv_denoising(image: Array, weight: float, isotropic: bool, settings: Settings) -> States:
     """States whose `dual` is a field |p| ≤ weight."""
-    real, variation = not np.iscomplexobj(image), Variation(image, weight, isotropic)
+    real = not np.iscomplexobj(image)
     if real and image.size == max(image.shape):
-        return _exact(image, variation)
+        return _exact(image, Variation(image, weight, isotropic))
     misfit = Misfit(Scaling(1.0, image.shape), image, real)
     return in_turn(
         settings,
-        lambda settings: relay(_accelerated(image, variation, settings), until=_crawls),
+        lambda settings: relay(_accelerated(image, weight, isotropic, settings), until=_crawls),
         lambda settings: tv_splitting(misfit, weight, isotropic, settings),
     )
 
@@ -47,19 +50,24 @@ def _exact(image: Array, variation: Variation) -> States:
     return None
 
 
-def _accelerated(image: Array, variation: Variation, settings: Settings) -> States:
+def _accelerated(image: Array, weight: float, isotropic: bool, settings: Settings) -> States:
     """Chambolle and Pock's (2011) primal-dual method for a strongly convex term."""
-    x, ahead = image.copy(), image.copy()
+    single = fits_single(image, weight)
+    x, ahead, target = (cast(image, single) for _ in range(3))
+    variation = Variation(x, weight, isotropic)
     step, squared_norm = 1.0, Differences(image.shape).norm_bound ** 2 or 1.0
     nit = 0
     while True:
-        state = _certify(x.copy(), image, variation, nit)
+        state = _certify(cast(x, single=False), image, variation.in_double(), nit)
         yield state
+        if single and outgrows_single(state, _SINGLE_GAP):
+            single, variation = False, variation.in_double()
+            x, ahead, target = (cast(each, single) for each in (x, ahead, image))
         wanted = _steps_to_go(nit, relative_gap(state), settings.tol)
         for _ in range(steps_allowed(wanted, nit, settings)):
             momentum = 1 / math.sqrt(1 + 2 * _CONVEXITY * step)
             variation.ascend(ahead, 1 / (squared_norm * step))
-            variation.descend(x, ahead, image, step / (1 + step), momentum)
+            variation.descend(x, ahead, target, step / (1 + step), momentum)
             step *= momentum
             nit += 1
 
@@ -80,4 +88,4 @@ def _certify(x: Array, image: Array, variation: Variation, nit: int) -> State:
     fun = energy(residual) / 2 + penalty
     residual += variation.pull(np.empty_like(x))
     gap = energy(residual) / 2 + slack
-    return State(x, fun, fun - gap, variation.field.copy(), nit=nit)
+    return State(x, fun, fun - gap, variation.field, nit=nit)

@@ -17,7 +17,8 @@ from scipy import fft
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
 from subgrad.inverse.misfit import Misfit, energy
-from subgrad.inverse.pacing import RELAXATION, rebalance, relative_gap, rounds
+from subgrad.inverse.pacing import RELAXATION, rebalance, rounds
+from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.scan import Scan
 from subgrad.inverse.tv_bound import DualRepair
 from subgrad.inverse.variation import Variation
@@ -33,32 +34,35 @@ _FIRST_DATA_STEP = 0.1
 # A step on TV alone costs a fraction of one through all coils, and only such steps make progress
 # where no coil sees. More of them would be wasted on a subproblem that is about to change.
 _INNER_STEPS = 4
+# A few times the gap at which single precision stalls.
+_SINGLE_GAP = 2e-4
 
 
 def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Settings) -> States:
     """States whose `dual` is a field |p| ≤ weight with Dᵀp in the range of Aᴴ."""
     x = misfit.back_projection()
-    variation = Variation(x, weight, isotropic)
-    repair = DualRepair(misfit, variation)
+    exact = Variation(x, weight, isotropic)
+    repair = DualRepair(misfit, exact)
     # Under a heavy weight the answer is flat, which iterates would only approach.
     flat, residual = repair.flat_fit()
-    bound, field = repair.bound(*repair.balance(residual))
-    state = State(flat, energy(residual) / 2, bound, field, misfit.rounding, nit=0)
-    yield state
+    bound, field = repair.bound(*repair.balance(residual, exact))
+    yield State(flat, energy(residual) / 2, bound, field, misfit.rounding, nit=0)
 
-    iteration = _iteration(misfit, variation, x)
+    single = fits_single(x, weight, misfit.operator.norm_bound)
+    start = cast(x, single)
+    iteration = _iteration(misfit, Variation(start, weight, isotropic), start, 0 * misfit.target)
     typical_difference = math.sqrt(energy(Differences(x.shape).apply(x)) / x.size)
     penalty = _FIRST_PENALTY * weight / (typical_difference or 1.0)
     for number, (steps, nit) in enumerate(rounds(iteration.round_length, settings)):
-        iteration.misfit = misfit.good_enough(relative_gap(state), weight)
         # A plain last step leaves p inside its bounds.
         for relax in [RELAXATION] * (steps - 1) + [1.0]:
-            iteration.step(penalty, relax)
+            iteration.step(float(penalty), relax)
 
-        x, y = iteration.settle(number)
-        value, slack = variation.measure(x)
+        x, y = (cast(part, single=False) for part in iteration.settle(number))
+        exact = iteration.variation.in_double()
+        value, slack = exact.measure(x)
         fun = energy(misfit.apply(x) - misfit.target) / 2 + value
-        y, balanced = repair.balance(y)
+        y, balanced = repair.balance(y, exact)
         bound, field = repair.bound(y, balanced)
         # A larger ρ closes the slack, which says how good x is, and a smaller one the rest.
         penalty *= rebalance(iteration.slack_worth * slack, fun - bound - slack, number)
@@ -66,48 +70,51 @@ def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Setti
             bound, field = repair.bound(y, repair.trim(balanced))
         state = State(x, fun, bound, field, misfit.rounding, nit=nit)
         yield state
+        if single and outgrows_single(state, _SINGLE_GAP):
+            single, iteration = False, _iteration(misfit, exact, x, y)
     return None
 
 
-def _iteration(misfit: Misfit, variation: Variation, x: Array) -> "_Diagonal | _Nested":
+def _iteration(misfit: Misfit, variation: Variation, x: Array, y: Array) -> "_Diagonal | _Nested":
+    """The iteration that suits A, from x and y, in the precision of x."""
     A = misfit.operator
+    uniform = np.full(x.shape, A.norm_bound**2)
     if isinstance(A, Scaling):
-        return _Diagonal(misfit, variation, x, np.full(x.shape, A.norm_bound**2), periodic=False)
+        return _Diagonal(misfit, variation, x, uniform, periodic=False)
     if isinstance(A, Scan) and A.coils is not None:
-        return _Nested(misfit, variation, x, A.coils.power)
+        return _Nested(misfit, variation, x, y, A.coils.power)
     if isinstance(A, Scan) and not misfit.real:
         return _Diagonal(misfit, variation, x, A.fourier.gram_eigenvalues(), periodic=True)
-    return _Nested(misfit, variation, x, np.full(x.shape, A.norm_bound**2))
+    return _Nested(misfit, variation, x, y, uniform)
 
 
 class _Diagonal:
     """The iteration when AᴴA has the eigenvalues `curvature` in the basis of the FFT or DCT."""
 
-    round_length = 20  # A certificate costs about four steps.
+    round_length = 20  # A certificate costs about eight steps.
     slack_worth = 15.0  # Reaches the proof in the fewest steps, on brains and phantoms alike.
 
     def __init__(
         self, misfit: Misfit, variation: Variation, x: Array, curvature: Array, periodic: bool
     ) -> None:
-        self.misfit, self.variation, self.curvature = misfit, variation, curvature.ravel()
+        self.misfit, self.variation = misfit, variation
         self.forward, self.inverse = (fft.fftn, fft.ifftn) if periodic else (fft.dctn, fft.idctn)
-        self.roughness = Differences(x.shape, periodic).gram_eigenvalues().ravel()
-        self.roughness[0] = self.curvature[0] == 0  # Nothing moves a mean that is not sampled.
-        self.data = self.forward(misfit.adjoint(misfit.target)).ravel()
+        roughness = Differences(x.shape, periodic).gram_eigenvalues()
+        roughness.flat[0] = curvature.flat[0] == 0  # Nothing moves a mean that is not sampled.
+        self.eigenvalues = np.array([curvature.ravel(), roughness.ravel()], x.real.dtype)
+        self.data = self.forward(misfit.adjoint(misfit.target)).astype(x.dtype).ravel()
         self.spectrum, self.work = self.forward(x), np.empty_like(x)
 
     def step(self, penalty: float, relax: float) -> None:
         work = self.forward(self.variation.pull(self.work), overwrite_x=True)
-        point = self.spectrum.ravel()
-        _advance(work.ravel(), point, self.data, self.curvature, self.roughness, penalty, relax)
+        numbers = np.array([penalty, relax], self.eigenvalues.dtype)
+        _advance(work.ravel(), self.spectrum.ravel(), self.data, *self.eigenvalues, *numbers)
         self.variation.ascend(self.inverse(work, overwrite_x=True), penalty, relax)
 
     def settle(self, round_number: int) -> tuple[Array, Array]:
         """x, and the y for which Aᴴy best cancels Dᵀp."""
-        y = self.misfit.apply(self.variation.pull(self.work)) / -(
-            self.misfit.operator.norm_bound**2
-        )
-        return self.inverse(self.spectrum), y
+        response = self.misfit.apply(self.variation.pull(self.work))
+        return self.inverse(self.spectrum), -response / self.misfit.operator.norm_bound**2
 
 
 @kernel
@@ -123,8 +130,8 @@ def _advance(
     """Move the spectrum of x, and replace that of Dᵀp with that of 2 x⁺ - x."""
     for i in range(len(pull)):
         descent = data[i] - curvature[i] * point[i] - pull[i]
-        move = descent * (1 / (curvature[i] + penalty * roughness[i]))
-        pull[i] = point[i] + 2 * move
+        move = descent * (np.float32(1) / (curvature[i] + penalty * roughness[i]))
+        pull[i] = point[i] + move + move
         point[i] += relax * move
 
 
@@ -140,11 +147,14 @@ class _Nested:
     round_length = 10  # A certificate costs about one step.
     slack_worth = 100.0  # Higher than above, since ρ has no hold on the error in y.
 
-    def __init__(self, misfit: Misfit, variation: Variation, x: Array, power: Array) -> None:
-        self.misfit, self.variation, self.power = misfit, variation, power
-        self.roughness = Differences(x.shape).gram_eigenvalues()
+    def __init__(
+        self, misfit: Misfit, variation: Variation, x: Array, y: Array, power: Array
+    ) -> None:
+        self.misfit, self.variation, self.power = misfit, variation, power.astype(x.real.dtype)
+        self.roughness = Differences(x.shape).gram_eigenvalues().astype(x.real.dtype)
         self.x, self.denoised, self.work = x.copy(), x.copy(), np.empty_like(x)
-        self.y, self.data_step = np.zeros_like(misfit.target), _FIRST_DATA_STEP
+        self.y, self.b = (cast(each, x.real.dtype == np.float32) for each in (y, misfit.target))
+        self.data_step = _FIRST_DATA_STEP
         self.settled = x, self.y.copy()
 
     def step(self, penalty: float, relax: float) -> None:
@@ -153,7 +163,7 @@ class _Nested:
         self.x += relax * ahead
         ahead += self.denoised
         share = relax * self.data_step / (1 + self.data_step)
-        self.y += share * (self.misfit.apply(ahead) - self.misfit.target - self.y)
+        self.y += share * (self.misfit.apply(ahead) - self.b - self.y)
 
     def settle(self, round_number: int) -> tuple[Array, Array]:
         """x and y. σ tends to the ratio of how far they have moved."""

@@ -4,16 +4,20 @@ The kernels see an array of any dimension, real or complex, as a list of rows al
 axis. Two tables give each row's neighbours along the other axes.
 """
 
+import copy
 import math
 
 import numpy as np
 
 from subgrad.arrays import Array, Values
 from subgrad.compiled import inline, kernel
+from subgrad.inverse.precision import cast
 from subgrad.threads import split
 
 # A pass over one entry of the field costs about as much as streaming this many numbers.
 _ENTRY_WORK = 4
+# A projection in single precision may leave p outside its bounds, by well under this share.
+_SINGLE_EXCESS = 1e-6
 
 
 class Variation:
@@ -27,7 +31,7 @@ class Variation:
         *outer, width = image.shape
         self.weight, self.isotropic = float(weight), isotropic
         self.field = np.zeros((image.ndim, *image.shape), image.dtype)
-        self._field = self.field.reshape(image.ndim, -1, width)
+        self._by_rows = (image.ndim, math.prod(outer), width)
         self._group = image.ndim if isotropic else 1
         # A last row follows itself, so its difference is zero. It also precedes the first row,
         # which therefore receives nothing.
@@ -38,9 +42,18 @@ class Variation:
             self._after[axis] = rows.take(range(1, length + 1), axis, mode="clip").ravel()
             self._before[axis] = np.roll(rows, 1, axis).ravel()
 
+    def in_double(self) -> "Variation":
+        """A copy whose field is in double precision, and within its bounds in that precision."""
+        other = copy.copy(self)
+        other.field = cast(self.field, single=False)
+        if other.field.dtype != self.field.dtype:
+            other.field *= 1 - _SINGLE_EXCESS
+        return other
+
     def ascend(self, x: Array, step: float, relax: float = 1.0) -> None:
         """Move p to the projection of p + step · D x, or `relax` times as far."""
-        self._run(_ascend, self._after, self._group, self._rows(x), self.weight, step, relax)
+        numbers = np.array([self.weight, step, relax, 1 - relax], x.real.dtype)
+        self._run(_ascend, self._after, self._group, self._rows(x), *numbers)
 
     def pull(self, out: Array) -> Array:
         """Dᵀp, written to `out`."""
@@ -49,7 +62,12 @@ class Variation:
 
     def descend(self, x: Array, ahead: Array, image: Array, share: float, momentum: float) -> None:
         """Move x a `share` of the way to image - Dᵀp, and put `ahead` further along that line."""
-        self._run(_descend, self._before, *map(self._rows, (x, ahead, image)), share, momentum)
+        self._run(
+            _descend,
+            self._before,
+            *map(self._rows, (x, ahead, image)),
+            *np.array([share, momentum], x.real.dtype),
+        )
 
     def measure(self, x: Array) -> tuple[float, float]:
         """weight · TV(x), and the Fenchel-Young slack by which ⟨p, D x⟩ falls short of it."""
@@ -69,12 +87,12 @@ class Variation:
         return np.sqrt(sum(map(square, field))) if self.isotropic else abs(field)
 
     def _rows(self, x: Array) -> Array:
-        return x.reshape(self._field.shape[1:])
+        return x.reshape(self._by_rows[1:])
 
     def _run(self, sweep: Values, *arguments: Values) -> list[Values]:
         return split(
-            lambda start, stop: sweep(start, stop, self._field, *arguments),
-            self._field.shape[1],
+            lambda start, stop: sweep(start, stop, self.field.reshape(self._by_rows), *arguments),
+            self._by_rows[1],
             _ENTRY_WORK * self.field.size,
         )
 
@@ -96,9 +114,10 @@ def _ascend(
     weight: float,
     step: float,
     relax: float,
+    keep: float,
 ) -> None:
     axes, _, width = field.shape
-    trial, factor = np.zeros((axes, width), x.dtype), np.zeros(width)
+    trial, factor = np.zeros((axes, width), x.dtype), np.zeros(width, x.real.dtype)
     for row in range(start, stop):
         _row_differences(x, after, row, trial)
         for axis in range(axes):
@@ -110,8 +129,7 @@ def _ascend(
                 factor[j] = relax * weight / max(factor[j], weight)
             for axis in range(first, first + group):
                 for j in range(width):
-                    kept = (1 - relax) * field[axis, row, j]
-                    field[axis, row, j] = kept + factor[j] * trial[axis, j]
+                    field[axis, row, j] = keep * field[axis, row, j] + factor[j] * trial[axis, j]
 
 
 @kernel
@@ -192,4 +210,4 @@ def _row_lengths(vectors: Array, first: int, count: int, out: Array) -> None:
         for j in range(len(out)):
             out[j] += square(vectors[axis, j])
     for j in range(len(out)):
-        out[j] = math.sqrt(out[j])
+        out[j] = np.sqrt(out[j])

@@ -27,15 +27,15 @@ class FilterPass(NamedTuple):
 
     sources: Array
     targets: Array
-    taps: Taps
+    taps: dict[np.dtype, Taps]
     odd_source: int
     odd_target: int
 
     def run(self, array: Array, axis: int) -> None:
-        """Transform a contiguous array of doubles, real or complex, in place."""
+        """Transform a contiguous array, real or complex, in place."""
         lines = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
         odd = lines[:, self.odd_source].copy() if lines.shape[1] % 2 else None
-        _filter(lines, self.sources, self.targets, self.taps)
+        _filter(lines, self.sources, self.targets, self.taps[array.real.dtype])
         if odd is not None:
             lines[:, self.odd_target] = odd
 
@@ -49,7 +49,8 @@ def split_and_merge(length: int, low: Array, high: Array) -> tuple[FilterPass, F
     bands = (extended - (delays - 1)) % half + [[0], [length - half]]
 
     def build(sources: Array, targets: Array, matrices: Array, *odd: int) -> FilterPass:
-        taps = tuple(map(tuple, matrices.reshape(delays, 4).tolist()))
+        rows = matrices.reshape(delays, 4)
+        taps = {np.dtype(t): tuple(map(tuple, rows.astype(t))) for t in (np.float32, np.float64)}
         return FilterPass(sources.astype(np.uintp), targets.astype(np.uintp, "C"), taps, *odd)
 
     return (
@@ -64,7 +65,7 @@ def _filter(lines: Array, sources: Array, targets: Array, taps: Taps) -> None:
     columns, reads, writes = min(width, _COLUMNS), sources.shape[1], targets.shape[1]
     inputs = np.zeros((2, reads * columns), lines.dtype)
     outputs = np.zeros((2, writes * columns), lines.dtype)
-    real_inputs, real_outputs = inputs.view(np.float64), outputs.view(np.float64)
+    real_inputs, real_outputs = inputs.view(lines.real.dtype), outputs.view(lines.real.dtype)
     stride = real_inputs.shape[1] // reads
     for line in range(count):
         for left in range(0, width, columns):
@@ -81,7 +82,7 @@ def _filter(lines: Array, sources: Array, targets: Array, taps: Taps) -> None:
                             line, row, np.uintp(left + j)
                         ]
             for i in range(real_outputs.shape[1]):
-                first = second = 0.0
+                first = second = np.float32(0)  # The taps widen it if they are double.
                 for delay in range(len(taps)):
                     a, b, c, d = taps[delay]
                     at = np.uintp(i + delay * stride)

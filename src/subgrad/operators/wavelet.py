@@ -60,7 +60,10 @@ class Wavelet(Operator):
         return self._transform(y, inverse=True)
 
     def _transform(self, x: Array, inverse: bool) -> Array:
-        result = np.array(x, complex if np.iscomplexobj(x) else float, order="C")
+        usual = x.dtype in (np.float32, np.complex64)
+        result = np.array(
+            x, x.dtype if usual else complex if np.iscomplexobj(x) else float, order="C"
+        )
         for corner in reversed(self._corners) if inverse else self._corners:
             index: tuple[Any, ...] = (..., *map(slice, corner))
             block = np.ascontiguousarray(result[index])

@@ -29,6 +29,13 @@ def test_a_first_version_file_predicts_each_row_by_the_stated_rules(subgrad):
     assert "'area': 2 empty cells" in outcome.err
 
 
+@pytest.mark.parametrize(("gap", "rows"), [(b",,\n", 3), (b"\n", 2)])
+def test_empty_cells_are_a_row_and_a_blank_line_is_none(subgrad, gap, rows):
+    text = b"Title\n\narea,zone,built\n1,X,\n" + gap + b"2,X,\n" + gap
+    predicted = subgrad("predict", FIRST_VERSION, "-", stdin=text).csv()["prediction"]
+    assert (len(predicted), predicted[-1]) == (rows, 252.5)
+
+
 def test_a_file_without_rows_gives_only_the_header(subgrad):
     subgrad("predict --out p.csv", FIRST_VERSION, "-", stdin=b"area,zone,built\n")
     assert Path("p.csv").read_text() == "prediction\n"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from subgrad.cli.terminal import printable
+from subgrad.tables.cells import as_text
 from subgrad.tables.model import TableModel
 from subgrad.tables.names import quoted
 from subgrad.tables.table import Table
@@ -33,9 +34,9 @@ def prediction_frame(
         columns |= {f"probability_{label}": values for label, values in shares}
     kept = [table.frame[name] for name in table.names.find_all(keep)]
     for column in kept:
-        if column.name in columns or column.dtype.is_nested():
+        if column.name in columns:
             raise ValueError(
-                f"Cannot keep {quoted(column.name)}: it is nested, or its name is taken."
+                f"Cannot keep {quoted(column.name)}: the output has that name already."
             )
     return pl.DataFrame([*kept, *(pl.Series(*column) for column in columns.items())]), replaced
 
@@ -54,7 +55,7 @@ def csv_chunks(frame: pl.DataFrame, header: bool = True) -> Iterator[bytes]:
 
 def _inert(column: pl.Series) -> pl.Series:
     """Text that neither a terminal nor a spreadsheet would act on."""
-    text = column.cast(pl.String)
+    text = as_text(column)
     odd = text.filter(text.str.contains(r"[\p{C}\p{Zl}\p{Zp}]")).unique()
     text = text.replace({cell: printable(cell) for cell in odd})
     formula = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from subgrad.arrays import Array
+from subgrad.tables.names import quoted
 from subgrad.tables.table import Table
 
 MISSING = frozenset(
@@ -56,9 +57,16 @@ def decimal_mark(cells: Iterable[str], points_may_group: bool = False) -> str | 
     return None
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """A column of single values as text."""
+    if cells.dtype.is_nested():
+        raise ValueError(f"The column {quoted(cells.name)} holds lists or records, not values.")
+    return cells.cast(pl.String)
+
+
 def filled_text(cells: pl.Series) -> pl.Series:
     """The cells without surrounding spaces; null where they spell a missing number."""
-    text = cells.cast(pl.String).str.strip_chars()
+    text = as_text(cells).str.strip_chars()
     return text.set(text.str.to_lowercase().is_in(MISSING_NUMBER), None)
 
 
@@ -84,7 +92,7 @@ def numbers(table: Table, name: str, advice: str = "Correct it or empty it.") ->
 
 
 def _parse_column(table: Table, name: str, advice: str) -> pl.Series:
-    cells = table.frame[name].cast(pl.String)
+    cells = as_text(table.frame[name])
     if table.decimal == ".":
         plain = cells.cast(pl.Float64, strict=False)
         if filled_text(cells.filter(plain.is_null())).count() == 0:
@@ -154,7 +162,7 @@ def days(table: Table, name: str) -> Array:
 
 def spellings(cells: pl.Series) -> pl.Series:
     """Any column as text, with "" for an empty cell."""
-    return cells.cast(pl.String).fill_null("")
+    return as_text(cells).fill_null("")
 
 
 def label(spelling: str) -> str:

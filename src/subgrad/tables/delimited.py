@@ -17,6 +17,7 @@ from subgrad.tables.cells import decimal_mark
 from subgrad.tables.table import Request, Table
 
 _SEPARATORS = ",;\t|"
+_BLANK_LINE = re.compile(rb"\n[ \r]*+\n\s*+\S")
 # The layout is judged from this many rows, or from this much text if the rows are long.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 500_000
 # Rows of Python strings are converted in batches of about this many cells, to bound memory.
@@ -69,7 +70,12 @@ def read_delimited(data: bytes, source: str, request: Request) -> Table:
     if frame is None:
         frame = _read_irregular(data, head, names, source)
     rows = np.arange(frame.height) + header_row + 1
-    return layout.tidy(Table(frame, source, rows, decimal, bool(request.decimal)), header_row)
+    table = Table(frame, source, rows, decimal, bool(request.decimal))
+    # A blank line has no cells, unless the table has just one column.
+    keep = request.keeps_empty_rows and (
+        frame.width == 1 or not _BLANK_LINE.search(data, len(above.encode()) - 1)
+    )
+    return layout.tidy(table, header_row, keep)
 
 
 def _lines(data: bytes) -> Iterator[str]:

@@ -89,7 +89,7 @@ def text_columns(names: Sequence[str], request: Request) -> set[str]:
     return {name for name in names if name in wanted} if request.as_text else set()
 
 
-def tidy(table: Table, header_row: int) -> Table:
+def tidy(table: Table, header_row: int, keep_empty_rows: bool) -> Table:
     """Drop what only lays the sheet out: empty rows, empty margins and a last row of totals."""
     if header_row > 1:
         table = table.noting(
@@ -103,7 +103,10 @@ def tidy(table: Table, header_row: int) -> Table:
         if not empty.any():
             break
         empty &= _blank(cells).to_numpy()
-    if within := int(np.trim_zeros(~empty, "b").size - (~empty).sum()):
+    end = len(np.trim_zeros(~empty, "b"))
+    if keep_empty_rows:
+        empty[:end] = False
+    if within := int(empty[:end].sum()):
         table = table.noting(f"Skipped {counted(within, 'empty row')}.")
     table = table.filter(~empty)
     if _ends_with_totals(table):

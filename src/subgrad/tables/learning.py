@@ -126,8 +126,6 @@ class _Learner:
         return self._number(Number, name, values)
 
     def category(self, name: str) -> Category | str:
-        if self.table.frame[name].dtype.is_nested():
-            return "neither numbers nor text"
         counts = count_levels(self.table.frame[name].filter(self.training))
         if len(counts) < 2:
             return "the same in every row"

@@ -65,7 +65,7 @@ class TableModel:
         """What the model knows about any file that it can read."""
         features = self.preprocessing.features
         as_text = tuple(feature.name for feature in features if isinstance(feature, Category))
-        return Request(tuple(feature.name for feature in features), as_text)
+        return Request(tuple(feature.name for feature in features), as_text, keeps_empty_rows=True)
 
     def predict(self, data: Any) -> Array:
         """The predicted numbers or labels; one column for each quantile if there are several."""

@@ -15,8 +15,8 @@ from subgrad.tables.features import Category, Feature, Indexed, Number
 from subgrad.tables.names import counted, quoted
 from subgrad.tables.table import Table
 
-# Up to this many matrix columns per table column, dense products beat sparse ones.
-_DENSE_GROWTH = 6
+# Up to this many matrix columns per table column, faster products are worth the stored zeros.
+_DENSE_GROWTH = 4
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Request:
         as_text: Columns to keep as written, even if they hold only numbers.
         encoding: The encoding of a text file.
         decimal: The decimal mark, if the user has stated it.
+        keeps_empty_rows: Whether a row of empty cells between other rows is a row too.
         sheet: The sheet of a workbook.
     """
 
@@ -32,6 +33,7 @@ class Request:
     as_text: tuple[str, ...] = ()
     encoding: str = "utf-8"
     decimal: str | None = None
+    keeps_empty_rows: bool = False
     sheet: str | None = None
 
 
@@ -62,7 +64,7 @@ class Table:
         cls, frame: pl.DataFrame, source: str = "the table", first_row: int = 1
     ) -> Table:
         """Wrap typed data, such as a Parquet file or one partition of it."""
-        frame = pl.DataFrame(column.alias(literal(column.name)) for column in frame)
+        frame = pl.DataFrame(map(_plain, frame))
         return cls(frame, source, np.arange(first_row, first_row + frame.height))
 
     def __len__(self) -> int:
@@ -92,3 +94,11 @@ class Table:
         others = f" (the first of {len(found):,} such rows)" if len(found) > 1 else ""
         place = f"{self.source}, row {self.rows[found[0]]}{others}, column {quoted(name)}"
         raise ValueError(f"{place}: {quoted(str(self.frame[name][found[0]]))} {problem}")
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """Durations as seconds and bytes as text, under a name that Polars takes literally."""
+    column = column.alias(literal(column.name))
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    return column.bin.encode("hex") if column.dtype == pl.Binary else column

@@ -88,4 +88,4 @@ def _table(
             columns.append(in_full.zip_with(rounded, written).alias(name))
     rows = np.arange(text.height) + header + 2
     table = Table(pl.DataFrame(columns), source, rows, decimal, bool(request.decimal))
-    return layout.tidy(table, header + 1)
+    return layout.tidy(table, header + 1, request.keeps_empty_rows)

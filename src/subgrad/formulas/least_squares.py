@@ -73,4 +73,19 @@ class LeastSquares:
             null = np.eye(size) - vectors.conj().T @ vectors
             null = np.linalg.eigh(null)[1][:, values.size :].conj().T
             terms.append(Term.of(Indicator(AffineSet(null, null @ gradient)), size, real))
-        return Sum(terms, zero, -value)
+        dual = Sum(terms, zero, -value)
+        dual.proximable = _Dual(self.total)
+        return dual
+
+
+class _Dual:
+    """The conjugate of `primal`, whose prox follows from Moreau's identity."""
+
+    def __init__(self, primal: Sum) -> None:
+        self.primal = primal
+
+    def prox(self, z: Array, step: Values) -> Array:
+        return z - step * self.primal.prox(z / step, 1 / step)
+
+    def conjugate(self) -> Sum:
+        return self.primal

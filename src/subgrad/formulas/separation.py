@@ -28,7 +28,7 @@ from subgrad.formulas.support import Indicator, Support
 from subgrad.formulas.term import Term
 from subgrad.maps import LinearMap
 from subgrad.maths.elastic_box import ElasticBox
-from subgrad.maths.entrywise import clip, soft_threshold
+from subgrad.maths.entrywise import clip
 from subgrad.sets import Ball, Box, GroupBalls, Point
 from subgrad.vectors import full, inner, is_uniform
 
@@ -119,9 +119,12 @@ class _Separated:
         if np.any(e.lower > e.upper):
             raise NotExactError("The bounds contradict each other, so the function has no domain.")
         self.kinked, self.clipped = bool(e.l1.any()), bool(e.bounded.any())
-        self.curved, self.tilted = bool(e.ridge.any()), bool(e.slope.any())
-        self.shifted = bool(e.kink.any())
-        self.ridge = float(e.ridge[0]) if np.ptp(e.ridge) == 0 else e.ridge
+        self.curved, self.shifted = bool(e.ridge.any()), bool(e.kink.any())
+        # The slopes on either side of the kink. One number for all entries is quicker to apply.
+        self.ridge, self.left, self.right = (
+            values[0].item() if np.all(values == values[0]) else values
+            for values in (e.ridge, e.slope - e.l1, e.slope + e.l1)
+        )
         self.taken, self.radial = np.zeros((2, e.size), bool)
         for term in e.others:
             if term.gain is None or self.taken[term.columns].any() or not self._admit(term):
@@ -151,14 +154,17 @@ class _Separated:
 
     def prox(self, z: Array, step: Values) -> Array:
         e = self.entries
-        x = z - step * e.slope if self.tilted else z
-        if self.curved:
-            damping = 1 + step * self.ridge
-            x, step = x / damping, step / damping
+        damping = 1 + step * self.ridge
         if self.shifted:
-            x = e.kink + soft_threshold(x - e.kink, step * e.l1)
-        elif self.kinked:
-            x = soft_threshold(x, step * e.l1)
+            to_kink = z - damping * e.kink
+            pull = clip(to_kink, step * self.left, step * self.right)
+            x = np.where(pull == to_kink, e.kink, (z - pull) / damping)
+        else:
+            x = z - (
+                clip(z, step * self.left, step * self.right) if self.kinked else step * e.slope
+            )
+            x = x / damping if self.curved else x
+        step = step / damping
         if self.clipped and e.others:
             x = np.where(self.radial, clip(x, e.lower, e.upper), x)
         for term in e.others:

@@ -247,6 +247,10 @@ class Function:
 
     def flatten(self, variable: Variable) -> Sum:
         """The normal form, with `variable` as the argument of oracles that were given none."""
+        if self._count == 1 and not self._constant:
+            ((weight, (h, _, _)),) = self._leaves()
+            if weight == 1 and isinstance(h, Sum):
+                return h
         terms: list[Term] = []
         linear, constant = variable.zeros(), self._constant
         for weight, (h, argument, _) in self._leaves():

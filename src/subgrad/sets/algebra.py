@@ -15,22 +15,36 @@ from subgrad.maps import LinearMap
 from subgrad.sets import nearest
 from subgrad.sets.base import Set
 from subgrad.sets.boxes import Box, Empty, Point
-from subgrad.vectors import ROUNDING, full, inner, length
+from subgrad.vectors import TOLERANCE, full, inner, length
 
 # Projections on these sets are computed by iteration, and are good to about this much.
-_ACCURACY = 1e-10
+_ACCURACY = 1e-11
+# On a curved side that is also ruled, as a hull's may be, they keep only half the digits.
+_WORST_ACCURACY = 1e-7
 
 
 class _Compound(Set):
     simple = False
 
     def nearest(self, z: Array) -> Array:
-        return nearest.by_corners(self, z)
+        return self.approach(z, lambda way: False)
+
+    def approach(self, z: Array, enough: nearest.Enough) -> Array:
+        """The projection of z, or an earlier member for which `enough(z - member)` holds."""
+        return nearest.by_corners(self, z, enough)
 
     def holds(self, z: Array, slack: Values = 0.0) -> bool:
-        point = self.nearest(z)
-        size = length(z) + length(self.farthest(z - point))
-        return length(z - point) <= length(full(slack, z.size)) + _ACCURACY * size
+        def is_near(way: Array, accuracy: float = _ACCURACY) -> bool:
+            return length(way) <= margin(way, accuracy)
+
+        def is_separated(way: Array) -> bool:
+            return inner(way, z) - self.extent(way) > margin(way, _ACCURACY) * length(way)
+
+        def margin(way: Array, accuracy: float) -> float:
+            return length(full(slack, z.size)) + accuracy * (length(z) + length(self.farthest(way)))
+
+        way = z - self.approach(z, lambda way: is_near(way) or is_separated(way))
+        return is_near(way, _WORST_ACCURACY) and not is_separated(way)
 
 
 class Image(_Compound):
@@ -42,8 +56,8 @@ class Image(_Compound):
     def describe(self) -> str:
         return f"image of {self.base.describe()}"
 
-    def nearest(self, z: Array) -> Array:
-        return MinkowskiSum([self]).nearest(z)
+    def approach(self, z: Array, enough: nearest.Enough) -> Array:
+        return MinkowskiSum([self]).approach(z, enough)
 
     def farthest(self, d: Array) -> Array:
         return self.map.adjoint(self.base.farthest(self.map.apply(d)))
@@ -61,7 +75,7 @@ class Image(_Compound):
     def _seen_from_base(self, d: Array) -> Array:
         """A d, without the rounding noise that would find an unbounded set infinite."""
         mapped = self.map.apply(d)
-        noise = ROUNDING * (1 + d.size**0.5) * self.map.magnitude(d)
+        noise = TOLERANCE * self.map.magnitude(d)
         return np.where(np.abs(mapped) <= noise, 0.0, mapped)
 
 
@@ -77,25 +91,25 @@ class MinkowskiSum(_Compound):
         shown = [f"({text})" if " × " in text else text for text in shown]
         return " + ".join(shown) + " + …" * (len(self.parts) > 4)
 
-    def nearest(self, z: Array) -> Array:
+    def approach(self, z: Array, enough: nearest.Enough) -> Array:
         from subgrad.sets.balls import Ball, GroupBalls
 
         first, *others = self.parts
         if not others and not isinstance(first, Image):
             return first.nearest(z)
         if isinstance(first, Point):
-            return first.point + MinkowskiSum(others).nearest(z - first.point)
+            return first.point + MinkowskiSum(others).approach(z - first.point, enough)
         for ball in self.parts:
             rest = [part for part in self.parts if part is not ball]
             by_group = isinstance(ball, GroupBalls) and [type(part) for part in rest] == [Box]
             if by_group or (isinstance(ball, Ball) and len(rest) == len(others)):
                 # A ball reaches equally far in every direction, so it finishes the way to z.
                 center = ball.farthest(np.zeros_like(z))
-                point = MinkowskiSum(rest).nearest(z - center)
+                point = MinkowskiSum(rest).approach(z - center, enough)
                 return point + ball.nearest(z - point)
         identity = LinearMap.identity(z.size, np.isrealobj(z))
         images = [(p.base, p.map) if isinstance(p, Image) else (p, identity) for p in self.parts]
-        return nearest.in_sum(self, images, z)
+        return nearest.in_sum(self, images, z, enough)
 
     def farthest(self, d: Array) -> Array:
         return np.sum([part.farthest(d) for part in self.parts], axis=0)
@@ -148,7 +162,7 @@ class Cone(_Compound):
 
     def escape(self, d: Array) -> Array | None:
         ray = self.base.farthest(d)
-        return ray if inner(ray, d) > ROUNDING * length(ray) * length(d) else None
+        return ray if inner(ray, d) > TOLERANCE * length(ray) * length(d) else None
 
     def times(self, factor: float) -> Set:
         return self

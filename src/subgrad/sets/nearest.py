@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import inf
 from typing import TypeAlias
 
 import numpy as np
@@ -15,14 +16,17 @@ from subgrad.sets.boxes import Box
 from subgrad.vectors import full, inner, length
 
 Images: TypeAlias = Sequence[tuple[Set, LinearMap]]
+# Given z less a member, whether that member is near enough to the projection for the caller.
+Enough: TypeAlias = Callable[[Array], bool]
 
 # Bounded least squares refactorises at each step: up to this many operations each, it is quick.
 _SMALL_FACTORISATION = 3e7
 _MOST_DESCENT_STEPS = 50_000
+_STEPS_PER_TEST = 16
 _MOST_CORNERS = 3000
 
 
-def in_sum(whole: Set, images: Images, z: Array) -> Array:
+def in_sum(whole: Set, images: Images, z: Array, enough: Enough) -> Array:
     """The projection of z on `whole`, which is Σ Aᴴ S over the pairs (S, A)."""
     boxes = [(base, map) for base, map in images if isinstance(base, Box)]
     if len(boxes) == len(images) and not any(map.is_complex for _, map in images):
@@ -30,24 +34,26 @@ def in_sum(whole: Set, images: Images, z: Array) -> Array:
         if free * z.size * min(free, z.size) <= _SMALL_FACTORISATION:
             return _by_least_squares(boxes, z.real)
     if not all(base.simple for base, _ in images):
-        return by_corners(whole, z)
+        return by_corners(whole, z, enough)
     # Descent is quick unless the maps are badly conditioned; in few dimensions, corners are too.
-    point, settled = _by_descent(images, z, min(20 * z.size + 200, _MOST_DESCENT_STEPS))
-    return point if settled else by_corners(whole, z, point)
+    point, settled = _by_descent(images, z, enough, min(20 * z.size + 200, _MOST_DESCENT_STEPS))
+    return point if settled else by_corners(whole, z, enough, point)
 
 
-def by_corners(region: Set, z: Array, start: Array | None = None) -> Array:
+def by_corners(region: Set, z: Array, enough: Enough, start: Array | None = None) -> Array:
     """Wolfe's method (1976): project on the hull of a few corners, then add the most useful one."""
     point = region.farthest(z) if start is None else start
     dtype = np.result_type(z, point)
     atoms, is_corner = point[None].astype(dtype), np.ones(1)
     for _ in range(_MOST_CORNERS):
         way = z - point
+        if length(way) <= EPS * length(z) or enough(way):
+            return point
         corner, ray = region.farthest(way), region.escape(way)
         atoms, is_corner = np.vstack([atoms, corner]), np.append(is_corner, 1.0)
         if ray is not None:
             atoms, is_corner = np.vstack([atoms, ray]), np.append(is_corner, 0.0)
-        weights = mix(atoms - np.outer(is_corner, z), is_corner)
+        weights = mix(atoms - np.outer(is_corner, z), is_corner, length(way))
         better = weights @ atoms
         # This is |z - point|² - |z - better|², without the cancellation.
         if inner(better - point, way + (z - better)) <= 0:
@@ -58,17 +64,18 @@ def by_corners(region: Set, z: Array, start: Array | None = None) -> Array:
     raise NotExactError(f"The projection on {region!r} did not settle to rounding error.")
 
 
-def mix(atoms: Array, is_corner: Array) -> Array:
+def mix(atoms: Array, is_corner: Array, distance: float = inf) -> Array:
     """Weights ≥ 0, summing to 1 over the corners, that give the shortest mixture of the rows.
 
     Scaling the weights freely and charging for a sum other than 1 leaves their proportions the
-    same, and makes this a problem of non-negative least squares.
+    same, and makes this a problem of non-negative least squares. It is most accurate if the charge
+    is about as large as the answer's length, of which `distance` is an upper bound.
     """
     from scipy.optimize import nnls
 
     atoms = np.ascontiguousarray(atoms).view(float)
     sizes = np.array([length(atom) for atom in atoms])
-    unit = sizes[is_corner > 0].min()
+    unit = min(sizes[is_corner > 0].min(), distance)
     if unit == 0:
         return 1.0 * (np.arange(len(atoms)) == np.argmin(sizes + (1 - is_corner)))
     sizes[sizes == 0] = 1.0
@@ -98,7 +105,7 @@ def _by_least_squares(boxes: Sequence[tuple[Box, LinearMap]], z: Array) -> Array
     return fixed + unit * (matrix @ np.clip(fit.x, *bounds))
 
 
-def _by_descent(images: Images, z: Array, steps: int) -> tuple[Array, bool]:
+def _by_descent(images: Images, z: Array, enough: Enough, steps: int) -> tuple[Array, bool]:
     """Accelerated projected gradient, with restarts, on ‖Σ Aᴴ u - z‖² / 2.
 
     Each part is rescaled so that the maps together have a norm of at most 1, the step.
@@ -114,10 +121,11 @@ def _by_descent(images: Images, z: Array, steps: int) -> tuple[Array, bool]:
 
     u = ahead = np.concatenate([base.nearest(np.zeros(map.rows)) for base, map, _ in parts])
     since_restart = 0
-    for _ in range(steps):
+    for step in range(steps):
         way = z - total(ahead)
         new = np.concatenate([base.nearest(ahead[at] + map.apply(way)) for base, map, at in parts])
-        if length(new - ahead) <= 8 * EPS * (length(z) + length(new)):
+        settled = length(new - ahead) <= 8 * EPS * (length(z) + length(new))
+        if settled or (step % _STEPS_PER_TEST == 0 and enough(z - total(new))):
             return total(new), True
         since_restart = 0 if inner(ahead - new, new - u) > 0 else since_restart + 1
         u, ahead = new, new + since_restart / (since_restart + 3) * (new - u)

@@ -225,7 +225,7 @@ class _Polar(Set):
         return f"polar({self.cone.describe()})"
 
     def nearest(self, z: Array) -> Array:
-        return z - self.cone.nearest(z)
+        return np.zeros_like(z) if self.cone.holds(z) else z - self.cone.nearest(z)
 
     def farthest(self, d: Array) -> Array:
         return np.zeros_like(d)

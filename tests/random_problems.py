@@ -72,6 +72,7 @@ def random_problem(seed, losses=SMOOTH_LOSSES, shapes=SMALL):
         else:
             estimator = sg.ElasticNet(alpha=unit * strength, **options)
     summary = f"{loss}, {X.shape} {layout}, {design}, {scaling}, {weighting} weights, {strength=}"
+    summary += "".join(f", {key}={v if np.isscalar(v) else '...'}" for key, v in options.items())
     return Problem(estimator, LAYOUTS[layout](X), y, weights, summary)
 
 

@@ -26,6 +26,7 @@ class Progress:
     """
 
     _screen: ClassVar[threading.Lock] = threading.Lock()
+    _starting: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, title: str, total: int | None = None, show: bool | None = None) -> None:
         self._title, self._total = title, total
@@ -51,7 +52,8 @@ class Progress:
     def update(self, completed: float, note: str = "") -> None:
         """Report `completed` of the total, with a note such as the current gap."""
         if self.visible:
-            bar = self._bar = self._bar or self._start()
+            with self._starting:
+                bar = self._bar = self._bar or self._start()
             bar.update(bar.task_ids[0], completed=completed, note=note)
 
     def _start(self) -> rich.progress.Progress:

@@ -7,7 +7,7 @@ default threading layer aborts the process when two fits run at once.
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -15,7 +15,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 # Waking a thread costs about as much as streaming this many numbers.
-_WORK_PER_THREAD = 400_000
+_WORK_PER_THREAD = 600_000
+
+
+_this_thread = threading.local()
 
 
 @cache
@@ -72,10 +75,10 @@ serial_blas = _SerialBlas()
 def split(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
     """Call `task(start, stop)` on slices that cover `range(count)`; `work` is the total cost.
 
-    A task must not call `split` itself.
+    Within `each`, whose threads have the cores already, there is one slice.
     """
     parts = min(core_count(), count, int(work // _WORK_PER_THREAD))
-    if parts <= 1:
+    if parts <= 1 or hasattr(_this_thread, "cancelled"):
         return [task(0, count)]
     first, *others = pairwise(count * part // parts for part in range(parts + 1))
     with serial_blas:
@@ -89,3 +92,45 @@ def split_sum(task: Callable[[int, int], Any], count: int, work: float) -> Any:
     for other in others:
         total += other
     return total
+
+
+def each(task: Callable[[int], None], count: int, at_once: bool = True) -> None:
+    """Call `task` on each number below `count`, several at once. One failure cancels the rest."""
+    if not at_once or hasattr(_this_thread, "cancelled"):
+        for number in range(count):
+            task(number)
+        return
+    numbers, cancelled = iter(range(count)), threading.Event()
+
+    def work() -> None:
+        _this_thread.cancelled = cancelled
+        try:
+            for number in numbers:
+                stop_if_cancelled()
+                task(number)
+        except CancelledError:
+            pass
+        except BaseException:
+            cancelled.set()
+            raise
+        finally:
+            del _this_thread.cancelled
+
+    helpers = min(core_count(), count) - 1
+    # A pool of its own, so that long tasks never hold up another fit's `split`.
+    pool = ThreadPoolExecutor(max(helpers, 1), thread_name_prefix="subgrad")
+    try:
+        with serial_blas:
+            futures = [pool.submit(work) for _ in range(helpers)]
+            work()
+            for future in futures:
+                future.result()
+    finally:
+        cancelled.set()
+        pool.shutdown(wait=False)
+
+
+def stop_if_cancelled() -> None:
+    """Let a task of `each` end early: only the main thread hears Ctrl-C."""
+    if (cancelled := getattr(_this_thread, "cancelled", None)) and cancelled.is_set():
+        raise CancelledError

@@ -21,9 +21,10 @@ from subgrad.estimators.model import LinearModel
 from subgrad.estimators.options import Options
 from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
 from subgrad.estimators.regressors import ElasticNet
-from subgrad.estimators.validation import check_number
+from subgrad.estimators.validation import check_count, check_number
 from subgrad.linear import Path, Problem
 from subgrad.progress import Progress
+from subgrad.threads import each
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from subgrad.estimators.dask_folds import DaskFolds
 
 Rule = Literal["min", "1se"]
+
+# Up to this many entries, folds are fitted side by side. Beyond, one fit can use every core, and
+# memory is dearer.
+_FOLDS_AT_ONCE = 20_000_000
 
 
 class CrossValidated(BaseEstimator, ABC):
@@ -87,7 +92,7 @@ class CrossValidated(BaseEstimator, ABC):
         self.mean_scores_, self.score_errors_ = search.means, search.errors
         self.best_index_ = index = search.choose(self.rule)
         self.best_value_, self.best_score_ = float(values[index]), float(search.means[index])
-        path = model._solve(problems, values)
+        path = search.path
         self.path_ = RegularizationPath.of(model, values, path)
         setattr(model, model._parameter, self.best_value_)
         start = path.coefs[index], path.intercepts[index]
@@ -100,7 +105,9 @@ class CrossValidated(BaseEstimator, ABC):
 
 
 class _Search:
-    """One estimator's held-out scores, by fold and value."""
+    """One estimator's held-out scores, by fold and value, and its path on all rows."""
+
+    path: Path
 
     def __init__(
         self,
@@ -114,17 +121,17 @@ class _Search:
     ) -> None:
         self.model, self._scoring = model, owner.scoring
         self.problems = model._problems(model._data(X, y, sample_weight))
-        self.values = path_values(model, self.problems, *owner._grid())
         self._given = X, y, sample_weight
-        self.splits, self._folds = self._split(owner.cv, groups, splits)
+        values, count, ratio = owner._grid()
+        # Folds come first, as the sums that they take may spare the choice of values a pass.
+        value_count = check_count(count, "n_values") if values is None else np.size(values)
+        self.splits, self._folds = self._split(owner.cv, groups, splits, value_count)
+        self.values = path_values(model, self.problems, values, count, ratio)
         scored = [k for k in range(len(self._folds)) if self._folds.held_out_weight(k) > 0]
         if not scored:
             raise ValueError("No test fold has a row with any weight.")
         self.scores = np.empty((len(scored), len(self.values)))
-        with Progress("Cross-validating", len(scored)) as progress:
-            for done, fold in enumerate(scored):
-                progress.update(done)
-                self.scores[done] = self._score_fold(fold)
+        self._fit_paths(scored)
         self.means = self.scores.mean(axis=0)
         if np.isnan(self.means).all():
             raise ValueError("The scorer returned NaN in some fold for every value.")
@@ -138,7 +145,7 @@ class _Search:
         return int(np.where(self.means >= enough, strengths, -1.0).argmax())
 
     def _split(
-        self, cv: Any, groups: Any, splits: list[Any] | None
+        self, cv: Any, groups: Any, splits: list[Any] | None, value_count: int
     ) -> tuple[list[Any], Folds | DaskFolds]:
         from sklearn.model_selection import check_cv  # slow to import
 
@@ -147,12 +154,29 @@ class _Search:
             from subgrad.estimators.dask_folds import DaskFolds, split_blocks
 
             splits = splits or split_blocks(cv, problem.data, groups)
-            return splits, DaskFolds(problem, splits, len(self.values))
+            return splits, DaskFolds(problem, splits, value_count)
         if splits is None:
             y = np.asarray(y).reshape(count := problem.data.shape[0])
             splitter = check_cv(cv, y, classifier=is_classifier(self.model))
             splits = split_rows(splitter, X, y, groups, count)
-        return splits, Folds(problem, splits, len(self.values))
+        return splits, Folds(problem, splits, value_count)
+
+    def _fit_paths(self, folds: list[int]) -> None:
+        """Score each fold's path, and keep the path on all rows."""
+        progress = Progress("Cross-validating", len(folds) + 1)
+
+        def fit(job: int) -> None:
+            progress.update(job)
+            if job < len(folds):
+                self.scores[job] = self._score_fold(folds[job])
+            else:
+                self.path = self.model._solve(self.problems, self.values)
+
+        data = self.problems[0].data
+        # A user's scorer may not be safe in threads.
+        at_once = data.in_memory and self._scoring is None and data.entries <= _FOLDS_AT_ONCE
+        with progress:
+            each(fit, len(folds) + 1, at_once)
 
     def _score_fold(self, fold: int) -> Array:
         problems = self.model._problems(self._folds.training(fold))

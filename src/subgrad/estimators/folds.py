@@ -80,9 +80,15 @@ class Folds:
 
     @cached_property
     def _divide_rows(self) -> bool:
-        counts = [(self._counts(train), self._counts(test)) for train, test in self._splits]
-        complements = all(np.all(train + test == 1) for train, test in counts)
-        return complements and bool(np.all(sum(test for _, test in counts) == 1))
+        folds = np.full(self._rows.shape[0], -1, np.int32)
+        for fold, (_, test) in enumerate(self._splits):
+            folds[test] = fold
+        if folds.min() < 0 or sum(len(test) for _, test in self._splits) != folds.size:
+            return False
+        return all(
+            np.array_equal(np.sort(train, kind="stable"), np.flatnonzero(folds != fold))
+            for fold, (train, _) in enumerate(self._splits)
+        )
 
     def _counts(self, indices: Array) -> Array:
         return np.bincount(indices, minlength=self._rows.shape[0])
@@ -107,7 +113,11 @@ def summed_losses(
     count, outputs, width = path.coefs.shape
     length, totals = max(_SCORES_AT_ONCE // (count * outputs), 1), np.zeros(count)
     coefs = path.coefs.reshape(-1, width)
+    used = np.flatnonzero(coefs.any(axis=0))
+    if 2 * used.size < width:
+        coefs = coefs[:, used]
     for part in np.split(test, range(length, len(test), length)):
-        scores = linear.predict(X[part], coefs, path.intercepts.ravel())
+        held_out = X[part] if coefs.shape[1] == width else X[part][:, used]
+        scores = linear.predict(held_out, coefs, path.intercepts.ravel())
         totals += losses(scores.reshape(count, outputs, -1), y[part]) @ weights[part]
     return totals

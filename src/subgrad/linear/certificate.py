@@ -97,7 +97,7 @@ def certify(problem: Problem, point: Point, strengths: Array) -> Certificate:
     proved = (np.abs(sums.imbalances).max(axis=1) <= errors) & (gaps <= objectives)
     gaps, scales = np.where(proved, gaps, objectives), terms.scales * proved
 
-    size = np.minimum(np.abs(point.coefs) @ problem.spreads, _LARGEST_CANCELLATION * data.y_spread)
+    size = np.minimum(terms.sizes, _LARGEST_CANCELLATION * data.y_spread)
     rounding = loss.rounding(_SCORE_ERROR * (data.y_spread + size), sums.norms)
     steps = step.intercepts
     return Certificate(objectives, gaps, rounding, own.losses, own.slopes, steps, dual, scales)

@@ -21,6 +21,8 @@ _FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 80, 20
 _ROUND = 10
 # Slopes kept in step with the model drift, so after this many steps they are taken afresh.
 _MAX_STEPS = 5
+# An exact solver gains next to nothing by being less accurate than this.
+_EXACT = 1e-7
 
 
 class LeastSquares(Subproblem):
@@ -56,10 +58,12 @@ class LeastSquares(Subproblem):
 
         steps = 1
         if model.is_exact(penalty, strength):
-            model.minimise(penalty, strength, coefs, slopes, Precision(0.0, accuracy, noise))
+            model.minimise(
+                penalty, strength, coefs, slopes, Precision(0.0, min(accuracy, _EXACT), noise)
+            )
         else:
             if guess := self.extrapolate(strength, trail):
-                slopes -= model.product(guess[0] - coefs)
+                model.follow(guess[0] - coefs, slopes)
                 coefs = guess[0]
             gap = self.seeming_gap(strength, coefs, slopes, loss())
             while True:

@@ -45,17 +45,17 @@ def pays_off(problem: Problem, strength_count: int) -> bool:
 
 def moments_of(rows: Rows, factors: Array | None = None) -> Array:
     """Σ s a aᵀ over the centred rows a = (x, y, 1), each weight s times its factor."""
-    weights, width = rows.weights if factors is None else rows.weights * factors, rows.shape[1]
+    design, y, weights, width = rows.design, rows.y, rows.weights, rows.shape[1]
     moments = np.zeros((width + 2, width + 2))
-    moments[:width, :width] = rows.design.gram(weights)
-    weighted_y = weights * rows.y
-    moments[-2, :-1] = moments[:-1, -2] = (
-        *rows.design.correlate(weighted_y[None])[0],
-        weighted_y @ rows.y,
-    )
     if factors is not None:
-        sums = *rows.design.correlate(weights[None])[0], weighted_y.sum(), weights.sum()
+        if not (kept := np.flatnonzero(factors)).size:
+            return moments
+        design, y, weights = design.take(kept), y[kept], weights[kept] * factors[kept]
+        sums = *design.correlate(weights[None])[0], weights @ y, weights.sum()
         moments[-1] = moments[:, -1] = sums
+    moments[:width, :width] = design.gram(weights)
+    sums = *design.correlate((weights * y)[None])[0], weights @ y**2
+    moments[-2, :-1] = moments[:-1, -2] = sums
     return moments
 
 

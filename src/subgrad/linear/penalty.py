@@ -28,11 +28,15 @@ from subgrad.maths.entrywise import clip
 
 
 class PenaltyTerms(NamedTuple):
-    """For each point: the penalty, the factor that makes its slopes feasible, and the gap then."""
+    """For each point: the penalty, the factor that makes its slopes feasible, and the gap then.
+
+    `sizes` are Σ |coefficient| · spread.
+    """
 
     values: Array
     scales: Array
     gaps: Array
+    sizes: Array
 
 
 class Penalty:
@@ -143,7 +147,7 @@ class Penalty:
 
         A slope is only known to within its point's error times its column's spread.
         """
-        out = np.empty((3, len(coefs)))
+        out = np.empty((4, len(coefs)))
         _terms(
             self.box, self.groups, strengths, coefs, slopes, errors, spreads, *self._scratch, out
         )
@@ -261,10 +265,12 @@ def _terms(
                         count += 1
 
         # Within its error a slope has the benefit of the doubt, and the gap pays for that.
-        value, doubt, scale = 0.0, 0.0, 1.0
+        value, size_of_terms, doubt, scale = 0.0, 0.0, 0.0, 1.0
         for place in range(count):
             j = live[place]
-            entry, error = box.at(j).times(strength), errors[b] * spreads[j % spreads.size]
+            spread = spreads[j if j < spreads.size else j % spreads.size]
+            entry, error = box.at(j).times(strength), errors[b] * spread
+            size_of_terms += abs(w[j]) * spread
             left, right = entry.slopes(w[j])
             pulls[j], shares[j] = clip(clip(v[j], left, right), v[j] - error, v[j] + error), 0.0
             doubt += abs((pulls[j] - v[j]) * w[j])
@@ -293,4 +299,4 @@ def _terms(
         for j in live[:count]:
             entry = box.at(j).times(strength)
             gap += max(entry.gap(w[j], _within_domain(entry, pulls[j] - shares[j])), 0.0)
-        out[0, b], out[1, b], out[2, b] = value, scale, gap
+        out[0, b], out[1, b], out[2, b], out[3, b] = value, scale, gap, size_of_terms

@@ -26,11 +26,14 @@ from subgrad.result import Status, proves_optimal
 
 # A round starts this many strengths at most, and with a working set none below this part of the
 # last: further ahead, the forecast of which columns will enter is poor.
-_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 14, 32, 0.5
+_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 10, 32, 0.6
 # The vectors of a round may hold this many numbers, or this part of X if that is more.
 _BATCH_ENTRIES, _BATCH_SHARE = 200_000, 1 / 16
-# Lead-in strengths fall by this factor, and are solved to this accuracy.
-_LEAD_IN, _LEAD_IN_ACCURACY = 0.35, 0.05
+# Lead-in strengths fall by this factor.
+_LEAD_IN = 0.35
+# After a fall by more than this factor the working set is far from complete, and is solved to
+# this accuracy only, until a round adds less than this part to it.
+_JUMP, _LOOSE, _MOSTLY_COMPLETE = 0.75, 0.15, 0.25
 # The subproblem aims this far inside the tolerance, and this much further after each miss.
 _MARGIN, _TIGHTENING = 0.3, 0.03
 # Rounds in a row that gain nothing before a strength is given up.
@@ -44,6 +47,7 @@ class _Attempt:
     place: int | None
     strength: float
     accuracy: float
+    jumped: bool = False
     solved: Solved | None = None
     steps: int = 0
     recedes: bool = False
@@ -79,8 +83,11 @@ def iterate_smooth(
         fresh = fresh if len(unfinished) < _batch_limit(problem, _BATCH) else []
         started += sum(attempt.place is not None for attempt in fresh)
         attempts, lacking = unfinished + fresh, [a.solved for a in unfinished if a.solved]
-        if not working_set.grow(lacking, trail, attempts[-1].strength):
-            for attempt in unfinished:
+        grew = working_set.grow(lacking, trail, attempts[-1].strength)
+        for attempt in unfinished:
+            if attempt.jumped:
+                attempt.jumped = grew > _MOSTLY_COMPLETE * working_set.size
+            elif not grew:
                 attempt.accuracy = max(attempt.accuracy * _TIGHTENING, 1e-16)
 
         points = _solve_round(working_set, attempts, trail, max_steps)
@@ -133,13 +140,14 @@ def _next_attempts(
     elif strengths[started] < _LEAD_IN * reached:
         rounds = math.ceil(math.log(strengths[started] / reached, _LEAD_IN))
         strength = reached * (strengths[started] / reached) ** (1 / rounds)
-        return [_Attempt(None, strength, _LEAD_IN_ACCURACY)]
+        return [_Attempt(None, strength, _LOOSE)]
     else:
         limit, lowest = _batch_limit(problem, _BATCH), min(_LOOKAHEAD * reached, strengths[started])
-    places = range(started, min(started + limit, len(strengths)))
-    return [
-        _Attempt(i, float(strengths[i]), _MARGIN * tol) for i in places if strengths[i] >= lowest
+    places = [
+        i for i in range(started, min(started + limit, len(strengths))) if strengths[i] >= lowest
     ]
+    jumped = not working_set.is_whole and strengths[started] < _JUMP * reached
+    return [_Attempt(i, float(strengths[i]), _MARGIN * tol, jumped) for i in places]
 
 
 def _solve_round(
@@ -149,8 +157,9 @@ def _solve_round(
     recent = [point.on(coordinates) for point in trail[-2:]]
     for attempt in attempts:
         origin = recent if attempt.solved is None else [attempt.solved.on(coordinates)]
+        accuracy = max(attempt.accuracy, _LOOSE) if attempt.jumped else attempt.accuracy
         solved, steps, attempt.recedes = working_set.subproblem.solve(
-            attempt.strength, origin, attempt.accuracy, max_steps - attempt.steps
+            attempt.strength, origin, accuracy, max_steps - attempt.steps
         )
         attempt.steps += steps
         points.append(solved)

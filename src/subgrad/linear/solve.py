@@ -17,7 +17,7 @@ from subgrad.linear.sampling import pilot_size, sample_rows
 from subgrad.linear.smooth import iterate_smooth
 from subgrad.progress import Progress
 from subgrad.result import Status
-from subgrad.threads import serial_blas
+from subgrad.threads import serial_blas, stop_if_cancelled
 
 # Steps for each strength, unless the caller says otherwise. Most need fewer than 20.
 DEFAULT_MAX_STEPS = 1000
@@ -148,6 +148,7 @@ def solve_path(
     threads = serial_blas if problem.data.entries >= _THREADED else nullcontext()
     with threads, Progress("Fitting", count if count > 1 else None) as progress:
         for iterate in iterates(problem, strengths[order], start, tol, max_steps):
+            stop_if_cancelled()
             if progress.visible and iterate.objective > 0:
                 progress.update(len(statuses), f"gap {iterate.gap / iterate.objective:.1e}")
             if iterate.status:
@@ -171,7 +172,8 @@ def uncentre(problem: Problem, coefs: Array, intercepts: Array) -> Array:
     data = problem.data
     if not data.has_intercept:
         return intercepts
-    return intercepts + data.y_offset - coefs @ data.statistics.means
+    shifts = coefs.reshape(intercepts.size, -1) @ data.statistics.means
+    return intercepts + data.y_offset - shifts.reshape(intercepts.shape)
 
 
 def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
@@ -184,8 +186,7 @@ def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
 
 def largest_strength(problem: Problem) -> float:
     """The strength at which the first penalised coefficient leaves 0: where a path starts."""
-    if not problem.data.in_memory:
-        problem = moments.stand_in(problem)
+    problem = moments.stand_in(problem)
     penalty, point = problem.penalty, problem.starting_point()
     free = np.flatnonzero(penalty.is_free.reshape(penalty.outputs, -1).any(axis=0))
     if free.size == problem.data.shape[1]:

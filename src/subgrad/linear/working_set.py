@@ -15,9 +15,9 @@ _FEW_COLUMNS, _FEW_IF_TALL, _CHEAP_GRAM = 40, 128, 1.5e6
 # From this many entries, a copy of more than half of X is memory that matters.
 _LARGE = 4_000_000
 # A column is taken on when its slope is forecast to come within this part of its kink.
-_NEAR_KINK = 0.92
+_NEAR_KINK = 0.95
 # A round takes on at most this many columns, plus this many for each one in use.
-_GROWTH, _GROWTH_PER_USED = 64, 1.0
+_GROWTH, _GROWTH_PER_USED = 80, 2.0
 # Columns that already violate come before any forecast.
 _PRIORITY = 1e3
 
@@ -38,10 +38,18 @@ class WorkingSet:
             kept = (problem.penalty.kink_sizes == 0) | (coefs != 0)
             self._take(np.flatnonzero(kept.reshape(problem.loss.outputs, -1).any(axis=0)))
 
-    def grow(self, unfinished: list[Solved], trail: list[Solved], strength: float) -> bool:
-        """Take on what `unfinished` points lack, and what `trail` forecasts down to `strength`."""
+    @property
+    def size(self) -> int:
+        """The number of columns."""
+        return self.subproblem.problem.data.shape[1]
+
+    def grow(self, unfinished: list[Solved], trail: list[Solved], strength: float) -> int:
+        """Take on what `unfinished` points lack, and what `trail` forecasts down to `strength`.
+
+        Returns the number of new columns.
+        """
         if self.is_whole:
-            return False
+            return 0
         penalty, last = self._problem.penalty, trail[-1]
         forecast = last.slopes
         if len(trail) > 1 and trail[0].strength > last.strength > strength:
@@ -62,7 +70,7 @@ class WorkingSet:
             wanted = wanted[urgency[wanted] >= np.partition(urgency[wanted], -room)[-room]]
         if wanted.size:
             self._take(wanted)
-        return wanted.size > 0
+        return wanted.size
 
     def expand(self, points: list[Solved]) -> Point:
         """The subproblem's points as points of the whole problem."""

@@ -14,6 +14,8 @@ from subgrad.linear.quadratic.model import QuadraticModel
 LARGEST_GRAM = 8000
 # Up to this size the matrix costs next to nothing, and is exact.
 _SMALL_GRAM = 64
+# ... unless sparse columns with this many entries must first be turned into rows.
+_LARGE_SPARSE = 100_000
 # What a window of sweeps costs in Python, for each sweep.
 _SWEEP_OVERHEAD = 6000
 
@@ -29,7 +31,9 @@ def gram_price(data: Data, width: int) -> float:
 def prefers_gram(data: Data, penalty: Penalty, width: int, sweeps: float) -> bool:
     """Whether to form the matrix of `width` columns, if the other way takes `sweeps` sweeps."""
     outputs, size = penalty.outputs, penalty.outputs * width
-    if size <= _SMALL_GRAM or not data.in_memory:
+    if (
+        size <= _SMALL_GRAM and not (data.is_sparse and data.entries > _LARGE_SPARSE)
+    ) or not data.in_memory:
         data.check_gram(size)
         return True
     if size > LARGEST_GRAM:

@@ -15,7 +15,7 @@ from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.face import newton_direction
 from subgrad.linear.quadratic.gram import intercept_border
 from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inverse
-from subgrad.linear.quadratic.sweeps import Sweeper
+from subgrad.linear.quadratic.sweeps import Sweeper, follow
 
 # After this many sweeps the caller looks again, and may turn to a Gram matrix.
 _SWEEP_BUDGET = 120
@@ -137,6 +137,9 @@ class ColumnModel(QuadraticModel):
         forces = self._forces(change)
         forces -= self._curvature.apply((self._inverse @ forces.sum(axis=1))[:, None])
         return self._design.correlate(forces).ravel()
+
+    def follow(self, change: Array, slopes: Array) -> None:
+        follow(self.tracker(), change, slopes)
 
     def tracker(self) -> ColumnTracker:
         columns, weights, border, responses = self._for_trackers

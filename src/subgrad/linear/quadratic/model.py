@@ -80,6 +80,10 @@ class QuadraticModel(ABC):
     def product(self, change: Array) -> Array:
         """Q change."""
 
+    def follow(self, change: Array, slopes: Array) -> None:
+        """slopes -= Q change, perhaps only to single precision."""
+        slopes -= self.product(change)
+
     @abstractmethod
     def tracker(self) -> Any:
         """A `Tracker` at δ = 0."""

@@ -92,8 +92,18 @@ class Sweeper:
                     if _try_proposal(tracker, trial, descent, groups):
                         break
                 last_newton = model.sweeps
-        slopes -= model.product(coefs - start)
+        follow(tracker, start[:0], slopes)
         return converged
+
+
+@lean_kernel
+def follow(tracker: Tracker, change: Array, slopes: Array) -> None:
+    """Add `change`, which may be empty, to the tracker's δ, and take Qδ from `slopes`."""
+    for j in range(change.size):
+        if change[j] != 0:
+            tracker.move(j, change[j])
+    for j in range(slopes.size):
+        slopes[j] -= tracker.image(j)
 
 
 @lean_kernel

@@ -1,5 +1,6 @@
 """What every atom and rule must satisfy. A new one needs one row in CASES."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -62,7 +63,9 @@ CASES = {
     "norm2": Case(3 * sg.norm2(x), lambda v: 3 * cp.norm2(v)),
     "norm_inf": Case(sg.norm_inf(x), cp.norm_inf),
     "group_norm": Case(sg.group_norm(x, LABELS, [1, 2, 3]), lambda v: groups(v, GROUPS, [1, 2, 3])),
-    "overlapping groups": Case(sg.group_norm(x, [[0, 1, 2], [2, 3]]), lambda v: groups(v, [[0, 1, 2], [2, 3]]), ""),
+    "overlapping groups": Case(
+        sg.group_norm(x, [[0, 1, 2], [2, 3]]), lambda v: groups(v, [[0, 1, 2], [2, 3]]), ""
+    ),
     "nuclear_norm": Case(sg.nuclear_norm(x.reshape(2, 3)), lambda v: cp.normNuc(rows(v))),
     "total_variation": Case(sg.total_variation(x), cp.tv, ""),
     "isotropic": Case(sg.total_variation(x.reshape(2, 3)), isotropic, ""),
@@ -73,13 +76,18 @@ CASES = {
     ),
     "sum_squares": Case(sg.sum_squares(x - c, weights=W), lambda v: W @ cp.square(v - c)),
     "least squares": Case(sg.sum_squares(TALL @ x - 1), lambda v: cp.sum_squares(TALL @ v - 1)),
-    "wide least squares": Case(sg.sum_squares(sparse.csr_matrix(A) @ x - b) + c @ x, lambda v: cp.sum_squares(A @ v - b) + c @ v),
+    "wide least squares": Case(
+        sg.sum_squares(sparse.csr_matrix(A) @ x - b) + c @ x,
+        lambda v: cp.sum_squares(A @ v - b) + c @ v,
+    ),
     "quad_form": Case(sg.quad_form(x - c, Q), lambda v: cp.quad_form(v - c, Q)),
     "singular quad_form": Case(sg.quad_form(x, A.T @ A), lambda v: cp.sum_squares(A @ v)),
     "sparse quad_form": Case(sg.quad_form(x, sparse.csr_array(Q)), lambda v: cp.quad_form(v, Q)),
     "relu": Case(sg.relu(x, weights=W), lambda v: W @ cp.pos(v)),
     "hinge": Case(sg.hinge(-2 * x), lambda v: cp.sum(cp.pos(1 + 2 * v))),
-    "pinball": Case(sg.pinball(c - x, 0.8), lambda v: cp.sum(cp.maximum(0.8 * (c - v), 0.2 * (v - c)))),
+    "pinball": Case(
+        sg.pinball(c - x, 0.8), lambda v: cp.sum(cp.maximum(0.8 * (c - v), 0.2 * (v - c)))
+    ),
     "huber": Case(2 * sg.huber(x - c, 0.7, weights=W), lambda v: W @ cp.huber(v - c, 0.7)),
     "logistic": Case(sg.logistic(x, weights=W), lambda v: W @ cp.logistic(-v)),
     "log_sum_exp": Case(2 * sg.log_sum_exp(x + c), lambda v: 2 * cp.log_sum_exp(v + c)),
@@ -92,7 +100,9 @@ CASES = {
     "affine set": Case(sg.indicator(AffineSet(A, b), x), lambda v: (0, [A @ v == b])),
     "hull": Case(sg.indicator(ConvexHull(CORNERS), x), in_hull),
     "polyhedron": Case(
-        sg.indicator(Box(None, b), A @ x) + sg.indicator(Box(0, 0), x[0] - x[1]) + sg.indicator(Box(-1, 1), x),
+        sg.indicator(Box(None, b), A @ x)
+        + sg.indicator(Box(0, 0), x[0] - x[1])
+        + sg.indicator(Box(-1, 1), x),
         lambda v: (0, [A @ v <= b, v[0] == v[1], cp.abs(v) <= 1]),
         "prox",
     ),
@@ -101,9 +111,19 @@ CASES = {
         lambda v: (cp.norm1(v), [W @ v == 1, cp.abs(v) <= 1]),
         "prox",
     ),
-    "elastic net": Case(sg.norm1(x - c) + sg.sum_squares(x + 1) + W @ x + 3, lambda v: cp.norm1(v - c) + cp.sum_squares(v + 1) + W @ v + 3),
-    "bounded l1": Case(sg.relu(x) + sg.indicator(Box(-1, 2), x[1:]), lambda v: (cp.sum(cp.pos(v)), [v[1:] >= -1, v[1:] <= 2])),
-    "bounded huber": Case(sg.huber(x - 3, 1) + sg.indicator(Box(-1, 1), x), lambda v: (cp.sum(cp.huber(v - 3, 1)) / 2, [cp.abs(v) <= 1]), "prox"),
+    "elastic net": Case(
+        sg.norm1(x - c) + sg.sum_squares(x + 1) + W @ x + 3,
+        lambda v: cp.norm1(v - c) + cp.sum_squares(v + 1) + W @ v + 3,
+    ),
+    "bounded l1": Case(
+        sg.relu(x) + sg.indicator(Box(-1, 2), x[1:]),
+        lambda v: (cp.sum(cp.pos(v)), [v[1:] >= -1, v[1:] <= 2]),
+    ),
+    "bounded huber": Case(
+        sg.huber(x - 3, 1) + sg.indicator(Box(-1, 1), x),
+        lambda v: (cp.sum(cp.huber(v - 3, 1)) / 2, [cp.abs(v) <= 1]),
+        "prox",
+    ),
     "sparse group": Case(
         sg.norm1(x) + sg.group_norm(x, LABELS) + sg.indicator(Box(0, None), x[:2]),
         lambda v: (cp.norm1(v) + groups(v, GROUPS), [v[:2] >= 0]),
@@ -111,13 +131,26 @@ CASES = {
     ),
     "separate parts": Case(
         sg.norm2(2 * x[:3] - 1) + sg.sum_squares(x[:3]) + sg.norm_inf(x[3:5]) + abs(x[5]),
-        lambda v: cp.norm2(2 * v[:3] - 1) + cp.sum_squares(v[:3]) + cp.norm_inf(v[3:5]) + cp.abs(v[5]),
+        lambda v: (
+            cp.norm2(2 * v[:3] - 1) + cp.sum_squares(v[:3]) + cp.norm_inf(v[3:5]) + cp.abs(v[5])
+        ),
     ),
     "one row": Case(sg.hinge(c @ x), lambda v: cp.pos(1 - c @ v), "prox"),
-    "unitary": Case(sg.norm1(HAAR @ x) + sg.sum_squares(x - c), lambda v: cp.norm1((HAAR @ np.eye(N)) @ v) + cp.sum_squares(v - c)),
+    "unitary": Case(
+        sg.norm1(HAAR @ x) + sg.sum_squares(x - c),
+        lambda v: cp.norm1((HAAR @ np.eye(N)) @ v) + cp.sum_squares(v - c),
+    ),
     "chain rule": Case(sg.norm1(A @ x) + sg.norm1(x), lambda v: cp.norm1(A @ v) + cp.norm1(v), ""),
-    "operator": Case(sg.norm2(aslinearoperator(A) @ x) + sg.norm_inf(x), lambda v: cp.norm2(A @ v) + cp.norm_inf(v), ""),
-    "matrix product": Case(sg.norm1(A[:, :2] @ x.reshape(2, 3) @ A[:3, :2]), lambda v: cp.sum(cp.abs(A[:, :2] @ rows(v) @ A[:3, :2])), ""),
+    "operator": Case(
+        sg.norm2(aslinearoperator(A) @ x) + sg.norm_inf(x),
+        lambda v: cp.norm2(A @ v) + cp.norm_inf(v),
+        "",
+    ),
+    "matrix product": Case(
+        sg.norm1(A[:, :2] @ x.reshape(2, 3) @ A[:3, :2]),
+        lambda v: cp.sum(cp.abs(A[:, :2] @ rows(v) @ A[:3, :2])),
+        "",
+    ),
     "many terms": Case(
         sum(abs(a @ x) + sg.norm2(x - a) + sg.huber(a @ x) for a in TALL),
         lambda v: sum(cp.abs(a @ v) + cp.norm2(v - a) + cp.huber(a @ v) / 2 for a in TALL),
@@ -130,11 +163,18 @@ CASES = {
     ),
     "maximum of lines": Case(sg.maximum(*(A @ x), 0), lambda v: cp.pos(cp.max(A @ v)), ""),
     "envelope": Case(sg.moreau_envelope(sg.norm2(x), 0.5), smoothed_norm2),
-    "conjugate of a norm": Case(sg.conjugate(2 * sg.norm_inf(x)), lambda v: (0, [cp.norm1(v) <= 2])),
-    "conjugate of a box": Case(sg.conjugate(sg.indicator(Box(-1, W), x)), lambda v: cp.sum(cp.maximum(-v, cp.multiply(W, v)))),
-    "conjugate of huber": Case(3 * sg.conjugate(sg.huber(x, 1)), lambda v: (1.5 * cp.sum_squares(v), [cp.abs(v) <= 1])),
+    "conjugate of a norm": Case(
+        sg.conjugate(2 * sg.norm_inf(x)), lambda v: (0, [cp.norm1(v) <= 2])
+    ),
+    "conjugate of a box": Case(
+        sg.conjugate(sg.indicator(Box(-1, W), x)),
+        lambda v: cp.sum(cp.maximum(-v, cp.multiply(W, v))),
+    ),
+    "conjugate of huber": Case(
+        3 * sg.conjugate(sg.huber(x, 1)), lambda v: (1.5 * cp.sum_squares(v), [cp.abs(v) <= 1])
+    ),
     "conjugate of log_sum_exp": Case(sg.conjugate(sg.log_sum_exp(x)), entropy),
-}  # fmt: skip
+}
 
 each_case = pytest.mark.parametrize("name", CASES)
 
@@ -258,7 +298,7 @@ def test_constants_bound_what_they_claim_to(name):
         CASES[name].f,
         [p for p in points(name) if not CASES[name].f.subdifferential(p).is_empty],
     )
-    for p, q in zip(found, found[1:], strict=False):
+    for p, q in pairwise(found):
         distance, change = np.linalg.norm(p - q), f.subgradient(p) - f.subgradient(q)
         if distance:
             assert abs(f(p) - f(q)) <= f.lipschitz * distance + 1e-12

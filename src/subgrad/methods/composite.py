@@ -15,6 +15,8 @@ from subgrad.vectors import ROUNDING, inner, length
 
 # Up to this many variables, finding μ costs no more than a few dozen steps.
 _SIZE_WORTH_MU = 500
+# An objective that still falls after steps have grown this many times over has no minimum.
+HORIZON = 1e30
 
 
 class Probe:

@@ -71,6 +71,9 @@ class Stop(NamedTuple):
 
 States: TypeAlias = Generator[State, None, Stop | None]
 
+UNBOUNDED = Stop("unbounded", "The objective falls without limit. Add a constraint or a penalty.")
+OUT_OF_STEPS = Stop("max_iter", "The given steps are used up. Give more to go on.")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -148,7 +151,7 @@ class _Run:
             if isnan(state.fun):
                 return Stop("diverged", "The objective overflowed. Take smaller steps.")
             if state.fun == -inf:
-                return Stop("unbounded", "The objective falls without limit. Add a constraint.")
+                return UNBOUNDED
             called_off = self.nit > 0 and self.called_off(state)
             if tol and self.lower_bound > -inf and self.is_proved(best):
                 return _PROVED

@@ -16,9 +16,8 @@ from subgrad import steps
 from subgrad.arrays import EPS, Array
 from subgrad.errors import NotExactError
 from subgrad.formulas import Sum, curvature
-from subgrad.methods.composite import Composite, Probe
-from subgrad.methods.driver import Settings, State, States, Stop, drive
-from subgrad.methods.subgradient import OUT_OF_STEPS
+from subgrad.methods.composite import HORIZON, Composite, Probe
+from subgrad.methods.driver import OUT_OF_STEPS, UNBOUNDED, Settings, State, States, drive
 from subgrad.problem import Problem
 from subgrad.result import Result
 from subgrad.stopping import until
@@ -28,6 +27,8 @@ from subgrad.vectors import TOLERANCE, inner, length
 _SUFFICIENT = 1e-4
 # Where a loss is flat, as Huber's is far out, this part of its greatest curvature stands in.
 _LEAST_CURVATURE = 1e-9
+# A step that delivers this share has met no curvature, and may as well be longer.
+_STRAIGHT = 0.9
 _MOST_HALVINGS = 200
 # Up to this many variables, a step takes a fraction of a second.
 _QUICK_SIZE = 1000
@@ -80,14 +81,14 @@ def iterates(
         state.step = step
         yield state
         if flat is not None and _is_ray(f, flat):
-            return Stop("unbounded", "The objective falls for ever along a line. Add a bound.")
+            return UNBOUNDED
         direction = direction if flat is None else direction + flat
         if sizes is None:
             step = _line_search(
                 here, direction, rule if isinstance(rule, steps.Backtracking) else None
             )
-            if not step:
-                return None
+            if step in (0, inf):
+                return UNBOUNDED if step else None
         elif not (step := sizes(k, here.value, length(here.gradient)) or 0.0):
             return OUT_OF_STEPS
         here, k = Probe(f, here.x + step * direction), k + 1
@@ -112,8 +113,8 @@ def _state(
     # The Newton decrement estimates twice the gap.
     decrement = -inner(here.gradient, direction)
     if solved:
-        settled = decrement <= state.rounding or not here.value
-        state.residual = 0.0 if settled else sqrt(abs(decrement / here.value))
+        relative = abs(decrement / here.value) if here.value else inf
+        state.residual = 0.0 if abs(decrement) <= state.rounding else sqrt(relative)
     return state
 
 
@@ -157,7 +158,7 @@ def _is_ray(f: Sum, direction: Array) -> bool:
 
 
 def _line_search(here: Probe, direction: Array, rule: steps.Backtracking | None) -> float:
-    """The step, or 0 if rounding hides any decrease."""
+    """The step: 0 if rounding hides any decrease, and infinite if there is no end to it."""
     f, slope = here.f, inner(here.gradient, direction)
     changes = [term.map.apply(direction) for term in f.terms]
 
@@ -166,6 +167,10 @@ def _line_search(here: Probe, direction: Array, rule: steps.Backtracking | None)
         return Probe(f, here.x + step * direction, arguments).value
 
     step, shrink = (1.0, 0.5) if rule is None else (rule.initial, rule.shrink)
+    while rule is None and slope < 0 and value(step) <= here.value + _STRAIGHT * step * slope:
+        step *= 2
+        if step > HORIZON:
+            return inf
     for halvings in range(_MOST_HALVINGS):
         reached = value(step)
         if reached < here.value and reached <= here.value + _SUFFICIENT * step * slope:

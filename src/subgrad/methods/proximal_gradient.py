@@ -12,10 +12,9 @@ from math import inf, isfinite, nan, sqrt
 from typing import Any
 
 from subgrad.arrays import Array
-from subgrad.methods.composite import Composite, Probe
-from subgrad.methods.driver import Settings, State, States, Stop, drive
+from subgrad.methods.composite import HORIZON, Composite, Probe
+from subgrad.methods.driver import OUT_OF_STEPS, UNBOUNDED, Settings, State, States, Stop, drive
 from subgrad.methods.step_search import Stepper, stepper
-from subgrad.methods.subgradient import OUT_OF_STEPS
 from subgrad.problem import Problem
 from subgrad.result import Result
 from subgrad.stopping import until
@@ -26,8 +25,6 @@ _STEPS_PER_BOUND = 10
 # A value above the first that rises this many times running, or this far, is diverging.
 _RISES = 10
 _BLOW_UP = 1e10
-# A point this many times further out than the first step went is taken to be heading for infinity.
-_HORIZON = 1e30
 
 
 def gradient(problem: Problem, settings: Settings, *, step: Any = None, stop: Any = None) -> Result:
@@ -160,8 +157,8 @@ class _Judge:
         self.last, self.rises = fun, self.rises + 1 if fun > last else 0
         self.first_move = self.first_move or length(x.x - y.x)
         if self.steps.safe:
-            if self.steps.step > _HORIZON and length(x.x) > _HORIZON * self.first_move:
-                return Stop("unbounded", "The objective falls for ever. Add a bound or a penalty.")
+            if fun < last and length(x.x - y.x) > HORIZON * self.first_move:
+                return UNBOUNDED
             return None
         excess, scale = fun - self.first, abs(self.first) + self.first_move**2 / self.steps.step
         if (

@@ -19,9 +19,8 @@ from subgrad import steps
 from subgrad.arrays import Array
 from subgrad.formulas import Sum
 from subgrad.formulas.merging import can_sample, rows_of
-from subgrad.methods.driver import Settings, State, States, drive
+from subgrad.methods.driver import OUT_OF_STEPS, Settings, State, States, drive
 from subgrad.methods.feasible import FeasibleSet
-from subgrad.methods.subgradient import OUT_OF_STEPS
 from subgrad.problem import Problem
 from subgrad.result import Result
 from subgrad.stopping import until

@@ -15,7 +15,7 @@ import numpy as np
 from subgrad import steps
 from subgrad.arrays import Array
 from subgrad.errors import NotConvexError
-from subgrad.methods.driver import Settings, State, States, Stop, drive
+from subgrad.methods.driver import OUT_OF_STEPS, Settings, State, States, Stop, drive
 from subgrad.methods.feasible import FeasibleSet
 from subgrad.problem import Problem
 from subgrad.result import Result
@@ -24,8 +24,6 @@ from subgrad.stopping import until
 from subgrad.vectors import inner, length, number, numbers
 
 Oracle = Callable[[Array], tuple[float, Array]]
-
-OUT_OF_STEPS = Stop("max_iter", "The given steps are used up. Give more to go on.")
 
 
 def solve(

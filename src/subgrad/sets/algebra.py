@@ -12,9 +12,9 @@ import numpy as np
 
 from subgrad.arrays import Array, Values
 from subgrad.maps import LinearMap
-from subgrad.sets import nearest
 from subgrad.sets.base import Set
 from subgrad.sets.boxes import Box, Empty, Point
+from subgrad.sets.nearest import Enough, by_corners, in_sum
 from subgrad.vectors import TOLERANCE, full, inner, length
 
 # Projections on these sets are computed by iteration, and are good to about this much.
@@ -29,9 +29,9 @@ class _Compound(Set):
     def nearest(self, z: Array) -> Array:
         return self.approach(z, lambda way: False)
 
-    def approach(self, z: Array, enough: nearest.Enough) -> Array:
+    def approach(self, z: Array, enough: Enough) -> Array:
         """The projection of z, or an earlier member for which `enough(z - member)` holds."""
-        return nearest.by_corners(self, z, enough)
+        return by_corners(self, z, enough)
 
     def holds(self, z: Array, slack: Values = 0.0) -> bool:
         def is_near(way: Array, accuracy: float = _ACCURACY) -> bool:
@@ -56,7 +56,7 @@ class Image(_Compound):
     def describe(self) -> str:
         return f"image of {self.base.describe()}"
 
-    def approach(self, z: Array, enough: nearest.Enough) -> Array:
+    def approach(self, z: Array, enough: Enough) -> Array:
         return MinkowskiSum([self]).approach(z, enough)
 
     def farthest(self, d: Array) -> Array:
@@ -91,7 +91,7 @@ class MinkowskiSum(_Compound):
         shown = [f"({text})" if " × " in text else text for text in shown]
         return " + ".join(shown) + " + …" * (len(self.parts) > 4)
 
-    def approach(self, z: Array, enough: nearest.Enough) -> Array:
+    def approach(self, z: Array, enough: Enough) -> Array:
         from subgrad.sets.balls import Ball, GroupBalls
 
         first, *others = self.parts
@@ -109,7 +109,7 @@ class MinkowskiSum(_Compound):
                 return point + ball.nearest(z - point)
         identity = LinearMap.identity(z.size, np.isrealobj(z))
         images = [(p.base, p.map) if isinstance(p, Image) else (p, identity) for p in self.parts]
-        return nearest.in_sum(self, images, z, enough)
+        return in_sum(self, images, z, enough)
 
     def farthest(self, d: Array) -> Array:
         return np.sum([part.farthest(d) for part in self.parts], axis=0)

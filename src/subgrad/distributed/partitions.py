@@ -57,9 +57,11 @@ class _Frame:
     total_weight: float
     intercept: bool
     columns: Array | None = None
+    label: int | None = None
 
     def rows(self, first: int, X: Any, y: Array, weights: Array) -> Rows:
         X = X if self.columns is None else X[:, self.columns]
+        y = y if self.label is None else np.where(y == self.label, 1.0, -1.0)
         rows = Rows(
             X, y, weights, intercept=self.intercept, centre_y=False, statistics=self.statistics
         )
@@ -136,6 +138,12 @@ class Partitions(Data):
         restricted.moments = None
         restricted._adopt(replace(frame, statistics=statistics, columns=given))
         return restricted
+
+    def one_against_rest(self, label: int) -> Partitions:
+        relabelled = copy.copy(self)
+        relabelled.y_spread = 1.0
+        relabelled._adopt(replace(self._frame, label=label))
+        return relabelled
 
     def reweighted(self, memberships: Sequence[Membership], summary: Summary) -> Partitions:
         """The same rows counted as `memberships` say, as in a training fold with this `summary`."""

@@ -92,9 +92,9 @@ class Data(ABC):
         """What reaching the rows has cost so far, for `Result.info`."""
         return {}
 
+    @abstractmethod
     def one_against_rest(self, label: int) -> Self:
         """The same rows, with y = 1 where it was `label` and -1 elsewhere."""
-        raise NotImplementedError
 
     @abstractmethod
     def restrict(self, columns: Array, earlier: Self | None = None) -> Self:

@@ -121,7 +121,7 @@ def _first_point(problem: Problem, start: Point, working_set: WorkingSet) -> Sol
 def _batch_limit(problem: Problem, most: int) -> int:
     data = problem.data
     room = max(_BATCH_ENTRIES, _BATCH_SHARE * data.entries)
-    length = max(data.shape) if data.in_memory else data.shape[1]
+    length = max(data.shape) if data.in_memory else 1 + data.shape[1]
     return int(min(max(room / (problem.loss.outputs * length), 1), most))
 
 

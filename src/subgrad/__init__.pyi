@@ -1,5 +1,6 @@
 from . import imaging as imaging
 from . import operators as operators
+from . import plot as plot
 from . import sets as sets
 from . import steps as steps
 from . import stopping as stopping

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from subgrad import general
 from subgrad.inverse import structure as inverse
 from subgrad.methods import closed_form, composite, linear_model, newton
 from subgrad.methods.driver import Settings, State
@@ -27,6 +28,9 @@ METHODS = {
     "ista": "subgrad.methods.proximal_gradient:ista",
     "fista": "subgrad.methods.proximal_gradient:fista",
     "newton": "subgrad.methods.newton:solve",
+    "interior_point": "subgrad.general.solve:interior_point",
+    "admm": "subgrad.general.solve:admm",
+    "primal_dual": "subgrad.general.solve:primal_dual",
     "stochastic_subgradient": "subgrad.methods.stochastic:solve",
     "subgradient": "subgrad.methods.subgradient:solve",
 }
@@ -57,6 +61,9 @@ RULES = [
     Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
     Rule("fista", composite.is_composite, "it is a smooth function plus one with an exact prox"),
+    Rule("interior_point", general.picks("interior_point"), "its Newton steps are affordable"),
+    Rule("admm", general.picks("admm"), "each term has a prox, and a linear solve is cheap"),
+    Rule("primal_dual", general.picks("primal_dual"), "each term has a prox, and it is large"),
     Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),
 ]
 

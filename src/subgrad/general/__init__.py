@@ -1,0 +1,21 @@
+"""Any model that the calculus accepts: several kinks, operators, maxima and constraints.
+
+`lifting` rewrites the problem as one real `Model`. A method, from `splitting`, `interior` or
+`conic`, yields primal and dual points of it. The `Judge` measures them against the problem as it
+was written, so no method's word is taken for anything. `solve` says which methods run, and when.
+"""
+
+from collections.abc import Callable
+
+from subgrad.problem import Problem
+
+
+def picks(method: str) -> Callable[[Problem], bool]:
+    """The test of a rule of `minimize`: whether `method` is the cheapest of the general ones."""
+
+    def applies(problem: Problem) -> bool:
+        from subgrad.general.plan import plan_of
+
+        return not problem.has_oracle and plan_of(problem).choice == method
+
+    return applies

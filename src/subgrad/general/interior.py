@@ -1,0 +1,156 @@
+"""Mehrotra's predictor-corrector interior-point method, on the normal equations.
+
+Losses and norms keep their slacks to themselves, so each step factorises one matrix of the size
+of x, with BLAS where the rows are dense. A general cone solver factorises a larger, sparse one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.general.barriers import Barrier, Intervals, SecondOrderCones, SumOfNorms
+from subgrad.general.direct import Direct, Solve
+from subgrad.general.metric import Metric
+from subgrad.general.model import Iterate
+from subgrad.general.program import Cones, Entries, Norms, Program
+
+# It takes 10 to 30 steps, so a run this long is lost.
+_MOST_STEPS = 100
+# The share of the way to the boundary that a step goes.
+_DARING = 0.99
+# So many steps in a row that are shorter than this mean a jam.
+_SHORT_STEP, _SHORT_STEPS = 1e-2, 5
+# Equations are rows of a large weight: this many times the usual at first, growing as μ falls.
+_EQUATION_WEIGHTS = (1e5, 1e11)
+# Refinement stops once Newton's equations hold to this share of the residual that they remove.
+_REFINED, _REFINEMENTS = 1e-4, 4
+
+
+class InteriorPoint:
+    """Iterating over it takes the steps."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.matrix, self.cost = program, program.matrix, program.cost
+        entries = program.all_entries
+        free = np.isinf(entries.lower) & np.isinf(entries.upper)
+        self.equations = entries.rows[free & (entries.l2 == 0)]
+        self.entries = Entries(*(field[~free | (entries.l2 > 0)] for field in entries))
+        self.curvature = np.zeros(program.height)
+        self.curvature[entries.rows[free & (entries.l2 > 0)]] = 1 / entries.l2[free & (entries.l2 > 0)]
+        self.direct = Direct(self.matrix, steady=self.curvature > 0)
+        self.energy = program.model.primal_size * program.model.dual_size
+        self.usual_weights = self.energy / program.units**2
+
+    def __iter__(self) -> Iterator[Iterate]:
+        short_steps = 0
+        try:
+            self._start()
+            for _ in range(_MOST_STEPS):
+                with np.errstate(divide="ignore", over="raise", invalid="raise", under="ignore"):
+                    step, dz, dy = self._step()
+                restore = self.program.restore
+                yield Iterate(*restore(self.z, self._y()), rays=restore(dz, dy))
+                short_steps = short_steps + 1 if step < _SHORT_STEP else 0
+                if short_steps == _SHORT_STEPS:
+                    return
+        except (FloatingPointError, np.linalg.LinAlgError):
+            return
+
+    def _start(self) -> None:
+        """From the least-squares fit of all rows, with slacks as large as what it leaves."""
+        program, units = self.program, self.program.units
+        weights = np.where(self.curvature > 0, self.curvature, self.usual_weights)
+        solve = self.direct.factor(Metric(weights))
+        self.z = solve(-self.matrix.adjoint(weights * program.offset))
+        a = self.matrix.apply(self.z) + program.offset
+        spread = units * max(1.0, _typical(a / units), _typical(self.z) / program.model.primal_size)
+        self.first_mu = mu = self.energy * float(spread[0] / units[0])
+        self.multipliers = np.zeros(self.equations.size)
+        self.barriers: list[Barrier] = []
+        if (rows := self.entries.rows).size:
+            self.barriers.append(Intervals(self.entries, a[rows], spread[rows], mu))
+        if program.cones:
+            cones = _all_cones(program.cones)
+            rows = np.concatenate([cones.heads, cones.tails])
+            self.barriers.append(SecondOrderCones(cones, a[rows], spread[rows], mu))
+        if any(norms.rows.size for norms in program.norms):
+            norms = _all_norms(program.norms)
+            self.barriers.append(SumOfNorms(norms, a[norms.rows], spread[norms.rows], mu))
+        self.degree = sum(barrier.degree for barrier in self.barriers)
+
+    def _step(self) -> tuple[float, Array, Array]:
+        a, mu = self.matrix.apply(self.z) + self.program.offset, self._mu(0.0)
+        stiff = np.clip(1e3 * self.first_mu / mu if mu else 1e8, *_EQUATION_WEIGHTS)
+        parts = [(barrier.rows, barrier.metric(a[barrier.rows])) for barrier in self.barriers]
+        parts.append((self.equations, Metric(stiff * self.usual_weights[self.equations])))
+        metric = Metric.joined(parts, a.size)
+        solve, y = self.direct.factor(metric), self._y()
+
+        target = 0.0
+        if self.degree:
+            step = min(1.0, self._direction(a, y, metric, solve, 0.0, correct=False)[0])
+            target = mu * min(1.0, self._mu(step) / mu) ** 3
+        longest, dz, dy = self._direction(a, y, metric, solve, target, correct=True)
+        step = min(1.0, _DARING * longest)
+        self.z = self.z + step * dz
+        self.multipliers = self.multipliers + step * dy[self.equations]
+        for barrier in self.barriers:
+            barrier.advance(step)
+        return step, dz, dy
+
+    def _direction(
+        self, a: Array, y: Array, metric: Metric, solve: Solve, target: float, correct: bool
+    ) -> tuple[float, Array, Array]:
+        """The longest step, Δz and Δy, from Kᵀ(y + Δy) + cost = 0 and Δy = W K Δz + shift."""
+        dz, da, dy = np.zeros(self.z.size), np.zeros(a.size), np.zeros(a.size)
+        for barrier in self.barriers:
+            dy[barrier.rows] = barrier.shift(target, correct)
+        equations, goal, missed = self.equations, 0.0, np.inf
+        if correct:
+            goal = _REFINED * _peak(self.matrix.adjoint(y) + self.cost)
+        for passes in range(1 + _REFINEMENTS * correct):
+            # For the equations, each pass is a step of the method of multipliers.
+            pull = dy.copy()
+            pull[equations] += metric.weights[equations] * (a + da)[equations]
+            miss = self.matrix.adjoint(y + pull) + self.cost
+            previous, missed = missed, _peak(miss)
+            if passes and not goal < missed < previous / 2:
+                break
+            change = -solve(miss)
+            image = self.matrix.apply(change)
+            dz, da, dy = dz + change, da + image, pull + metric.apply(image)
+        steps = (barrier.direct(da[barrier.rows], dy[barrier.rows]) for barrier in self.barriers)
+        return min(steps, default=np.inf), dz, dy
+
+    def _y(self) -> Array:
+        y = np.zeros(self.program.height)
+        y[self.equations] = self.multipliers
+        for barrier in self.barriers:
+            y[barrier.rows] = barrier.y
+        return y
+
+    def _mu(self, step: float) -> float:
+        return sum(barrier.gap(step) for barrier in self.barriers) / max(self.degree, 1)
+
+
+def _all_cones(parts: list[Cones]) -> Cones:
+    starts = np.cumsum([0] + [part.heads.size for part in parts])
+    shifted = (part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False))
+    return Cones(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def _all_norms(parts: list[Norms]) -> Norms:
+    starts = np.cumsum([0] + [part.radius.size for part in parts])
+    shifted = (part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False))
+    return Norms(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def _typical(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _peak(values: Array) -> float:
+    return float(np.abs(values).max())

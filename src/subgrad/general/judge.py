@@ -1,0 +1,178 @@
+"""Measure a method's iterates against the problem as it was written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from subgrad.arrays import EPS, Array
+from subgrad.errors import NotExactError
+from subgrad.formulas import Indicator, Sublevel, Sum, Support, Term
+from subgrad.general import certificate, real_form
+from subgrad.general.model import Iterate, Model
+from subgrad.methods.driver import State
+from subgrad.sets import Box
+from subgrad.vectors import ROUNDING, inner, length
+
+# What is this much smaller than its likely size counts as 0 when errors are made relative.
+_NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An iterate of a model, the state that it amounts to, and its errors.
+
+    Attributes:
+        gap: The estimated distance of the objective from the optimum.
+        infeasibility: The relative error in the constraints and in Kᵀy + cost = 0.
+    """
+
+    model: Model
+    iterate: Iterate
+    state: State
+    gap: float
+    infeasibility: float
+
+    def error(self, least_value: float) -> float:
+        """The greater relative error, if no objective counts as smaller than `least_value`."""
+        value = max(abs(self.state.fun), least_value)
+        return max(self.gap / value if value else inf, self.infeasibility)
+
+
+class Judge:
+    """`model` is scaled and no more. Iterates may belong to any model made from it."""
+
+    def __init__(self, model: Model, tol: float) -> None:
+        self.model, self.problem, self.tol = model, model.problem, tol
+        self.size = self.problem.size * (2 - self.problem.real)
+        units = model.primal_size * model.basis[: self.size]
+        self.units = units.reshape(-1, self.problem.size).max(axis=0)
+        self.likely_value = model.primal_size * model.dual_size * model.offset.size
+        terms = self.problem.objective.terms
+        self.finite_part = Sum(
+            [term for term in terms if term.h.finite],
+            self.problem.objective.linear,
+            self.problem.objective.constant,
+        )
+        self.limited = [term for term in terms if not term.h.finite]
+
+    def opening(self) -> State:
+        """The starting point, with the bound that the least value of each term gives."""
+        model, state = self.model, self.state(self.problem.start)
+        if model.cost.any():
+            return state
+        y = np.zeros(model.offset.size)
+        bound = certificate.lagrangian(model, np.zeros(model.cost.size), y, model.offset)
+        return replace(state, lower_bound=bound, dual=y)
+
+    def weigh(self, model: Model, iterate: Iterate) -> Verdict:
+        z, y = iterate.z, certificate.retract(model, iterate.y)
+        state = replace(self.state(self._unpack(model.lifted(z)[: self.size])), dual=y)
+        miss, size = certificate.imbalance(model, y)
+        gap = abs(state.fun - certificate.lagrangian(model, z, y)) + abs(inner(miss, z))
+        unbalanced = length(miss) / miss.size**0.5 / max(size, _NEGLIGIBLE * model.dual_size)
+        return Verdict(model, iterate, state, gap, max(state.violation, unbalanced))
+
+    def certify(self, verdict: Verdict, factorise: bool) -> State:
+        """The verdict's state with a bound, and with exact zeros if they cost nothing."""
+        model, (z, y, *_), state = verdict.model, verdict.iterate, verdict.state
+        bound, dual = certificate.lower_bound(model, z, y, factorise)
+        snapped = self._snapped(model, z, y)
+        if snapped is not None:
+            candidate = self.state(snapped)
+            allowed = max(state.fun, bound + self.tol * abs(candidate.fun))
+            if candidate.fun <= allowed and candidate.violation <= max(state.violation, self.tol / 10):
+                state = candidate
+        if state.violation and state.fun < bound - state.rounding:
+            # It is outside the constraints by enough to matter to the objective.
+            state = replace(state, violation=max(state.violation, (bound - state.fun) / abs(bound or 1.0)))
+        return replace(state, lower_bound=bound, dual=dual)
+
+    def state(self, x: Array) -> State:
+        """x, moved into the constraints where a formula can do that, and what it achieves."""
+        x, violation = self._projected(x), 0.0
+        fun = self.finite_part.value(x)
+        for term in self.limited:
+            z = term.argument(x)
+            inside = term.h.prox(z, _tiny_step(z))
+            fun += term.h.value(inside, inf)
+            violation = max(violation, self._relative(term, x, z - inside))
+        violation = max([violation, *(self._violation(term, x) for term in self.problem.constraints)])
+        rounding = 0.0
+        if abs(fun) <= _NEGLIGIBLE * self.likely_value:
+            rounding = self.finite_part.value_error(x, EPS * self.units)
+        # Rounding excuses a gap only where the objective is 0 as far as anyone can tell.
+        rounding = rounding if abs(fun) * _NEGLIGIBLE**0.5 <= rounding else 0.0
+        return State(x, fun, rounding=rounding, violation=violation * (violation > ROUNDING))
+
+    def _violation(self, term: Term, x: Array) -> float:
+        h = term.h
+        if isinstance(h, Indicator):
+            z = term.argument(x)
+            return self._relative(term, x, z - h.set.nearest(z))
+        assert isinstance(h, Sublevel)
+        excess, slope = h.function.first_order(x)
+        if excess <= 0:
+            return 0.0
+        size = abs(h.function.constant) + inner(np.abs(slope), np.abs(x) + _NEGLIGIBLE * self.units)
+        return excess / max(size, excess)
+
+    def _relative(self, term: Term, x: Array, outside: Array) -> float:
+        """An error in the argument of a term, relative to the numbers that were summed."""
+        if not outside.any():
+            return 0.0
+        outside = np.abs(outside)
+        size = term.map.magnitude(np.abs(x) + _NEGLIGIBLE * self.units) + np.abs(term.offset)
+        if term.h.entrywise:
+            return float(np.max(outside / np.maximum(np.maximum(size, outside), 1e-300)))
+        return length(outside) / max(length(size), length(outside))
+
+    def _projected(self, x: Array) -> Array:
+        for term in self.limited:
+            if term.gain is not None:
+                x = term.prox(x, _tiny_step(x))
+        if self._has_projection:
+            return self._restrictions.prox(x, 1.0)
+        return np.clip(x, self.problem.lower, self.problem.upper) if self.problem.has_bounds else x
+
+    @cached_property
+    def _restrictions(self) -> Sum:
+        return self.problem.objective.part(self.problem.restrictions)
+
+    @cached_property
+    def _has_projection(self) -> bool:
+        constraints = self.problem.constraints
+        if not (constraints and all(isinstance(t.h, Indicator) and t.h.set.simple for t in constraints)):
+            return False
+        try:
+            self._restrictions.prox(self.problem.start, 1.0)
+        except NotExactError:
+            return False
+        return True
+
+    def _snapped(self, model: Model, z: Array, y: Array) -> Array | None:
+        """x with each entry at its kink or bound if y says that it belongs there."""
+        base, lifted = self.model, model.lifted(z)
+        before = lifted.copy()
+        for h, _, _, rows in base.pieces:
+            lone = base.matrix.lone_entries(rows) if isinstance(h, Support | Indicator) else None
+            if lone is None:
+                continue
+            columns, factors = lone[0], lone[1] / base.basis[lone[0]]
+            steps = 1 / base.weights[rows] if h.entrywise else 1 / base.weights[rows.start]
+            pushed = factors * before[columns] + base.offset[rows] + steps * y[rows]
+            r = h.prox(pushed, steps)
+            stuck = r != pushed if isinstance(getattr(h, "set", None), Box) and not h.finite else r == 0
+            lifted[columns[stuck]] = ((r - base.offset[rows]) / factors)[stuck] + 0.0
+        return None if np.array_equal(lifted, before) else self._unpack(lifted[: self.size])
+
+    def _unpack(self, parts: Array) -> Array:
+        return parts if self.problem.real else real_form.join(parts)
+
+
+def _tiny_step(z: Array) -> float:
+    """A step at which a prox is the projection on the domain."""
+    return EPS**2 * (float(np.abs(z).max()) or 1.0)

@@ -1,0 +1,126 @@
+"""What each kind of method would cost on a problem. Costs are in dense flops, some 3e10 a second."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from subgrad.general.interior import InteriorPoint
+from subgrad.general.lowering import NotConicError, lower
+from subgrad.general.model import Model, lift
+from subgrad.problem import Problem
+
+# An interior-point method takes about this many steps, each with one factorisation.
+_NEWTON_STEPS = 20
+# It runs at once if a step costs less than this, and not at all if one costs more than that.
+_QUICK_STEP, _SLOWEST_STEP = 3e9, 2e12
+# It also runs at once if it takes no longer than this many splitting steps.
+_FEW_SPLITTING_STEPS = 2000
+# A splitting step costs this much for each entry of K, for each row, and for each term.
+_PER_ENTRY, _PER_ROW, _PER_PIECE = 40, 1500, 1e6
+# Besides its factorisation, a Newton step costs this many splitting steps.
+_NEWTON_OVERHEAD = 6
+# ADMM factorises a few times, which is worth this many steps each.
+_FACTORISATION_WORTH = 300
+# An operator is written out for a finish if it has no more entries than this,
+_MOST_PROBED_ENTRIES = 2e7
+# and from the start, if that takes no more products than a few splitting steps would.
+_FEW_PROBES = 200
+# Clarabel's flops are this much slower than those of BLAS, and each row costs it this much.
+_CLARABEL_FLOP, _CLARABEL_ROW = 5, 3e4
+# A singular value decomposition takes this many times the flops of a Gram matrix.
+_SVD_FLOPS = 20
+
+
+class Plan:
+    def __init__(self, problem: Problem) -> None:
+        self.model = model = lift(problem, write_out=problem.size <= _FEW_PROBES).scaled()
+        hidden = sum(part.map.rows + part.map.size for part in model.matrix.hidden)
+        self.splitting_cost = (
+            _PER_ENTRY * model.matrix.entries
+            + _PER_ROW * (model.offset.size + hidden)
+            + _PER_PIECE * len(model.pieces)
+        )
+
+    @cached_property
+    def choice(self) -> str:
+        """The method to begin with."""
+        if not (self.model.matrix.hidden or self.model.spectra):
+            allowed = _FEW_SPLITTING_STEPS * self.splitting_cost
+            if self.finish_cost <= max(_NEWTON_STEPS * _QUICK_STEP, allowed):
+                return "interior_point"
+        return "admm" if self.factorise or self.model.spectra else "primal_dual"
+
+    @cached_property
+    def factorise(self) -> bool:
+        """Whether a factorisation beats conjugate gradients."""
+        worth = _FACTORISATION_WORTH * self.splitting_cost
+        return not self.model.spectra and self.model.direct.cost <= worth
+
+    @cached_property
+    def explicit(self) -> Model | None:
+        """The model with its operators written out, if they are small enough."""
+        entries = sum(part.map.rows * part.map.size for part in self.model.matrix.hidden)
+        if entries > _MOST_PROBED_ENTRIES:
+            return None
+        return lift(self.model.problem, write_out=True).scaled() if entries else self.model
+
+    @cached_property
+    def newton(self) -> InteriorPoint | None:
+        """Our own interior-point method, if it has the cones and Clarabel would be no quicker."""
+        method = self.explicit and interior_point_on(self.explicit)
+        if method and method.direct.cost <= _QUICK_STEP:
+            return method
+        return method if method and method.direct.cost <= self.clarabel_cost else None
+
+    @cached_property
+    def clarabel_cost(self) -> float:
+        """That of one of its steps; infinite if it cannot take them."""
+        model = self.explicit
+        try:
+            program = model and lower(model, cones_only=True)
+        except NotConicError:
+            return inf
+        if model is None or program is None:
+            return inf
+        # Its ordering finds the smaller of the two Schur complements, if nothing sparser.
+        shorter = float(min(np.count_nonzero(~model.matrix.lone_rows), model.cost.size))
+        flops = min(model.direct.cost, shorter**3 / 3 + model.matrix.entries * shorter)
+        flops += sum(float(rows.size) ** 3 for rows, _ in program.semidefinite)
+        return _CLARABEL_FLOP * flops + _CLARABEL_ROW * program.height
+
+    @cached_property
+    def finish_cost(self) -> float:
+        """That of a whole second-order solve; infinite if there can be none."""
+        step = self.newton.direct.cost if self.newton else self.clarabel_cost
+        if step > _SLOWEST_STEP:
+            return inf
+        return _NEWTON_STEPS * (step + _NEWTON_OVERHEAD * self.splitting_cost)
+
+    @property
+    def has_clarabel(self) -> bool:
+        return self.clarabel_cost <= _SLOWEST_STEP
+
+    @property
+    def can_whiten(self) -> bool:
+        rows, columns = self.model.matrix.shape
+        cost = _SVD_FLOPS * max(rows, columns) * columns**2
+        return cost <= max(2 * self.finish_cost, _NEWTON_STEPS * _QUICK_STEP)
+
+
+def plan_of(problem: Problem) -> Plan:
+    """The plan, made once for the rules that ask about it and the method that they pick."""
+    if "plan" not in vars(problem):
+        vars(problem)["plan"] = Plan(problem)
+    return vars(problem)["plan"]
+
+
+def interior_point_on(model: Model) -> InteriorPoint | None:
+    """Our own interior-point method, if the model needs no other cones than it has."""
+    try:
+        program = lower(model, cones_only=False)
+    except NotConicError:
+        return None
+    return None if program.exponentials or program.semidefinite else InteriorPoint(program)

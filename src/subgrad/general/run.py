@@ -1,0 +1,118 @@
+"""Follow several methods in turn, as one stream of states for the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import inf
+
+from subgrad.general import certificate
+from subgrad.general.judge import Judge, Verdict
+from subgrad.general.model import Iterate, Model
+from subgrad.methods.driver import Settings, State, States, Stop
+
+# A bound is sought once the estimated error is this share of tol. Newton's steps are few and
+# gain much each, so one more is well spent on the digits of x and on telling its zeros.
+_FIRST_ORDER_AIM, _SECOND_ORDER_AIM = 0.5, 0.03
+# After a bound that falls short, the error must fall by this factor before the next.
+_RETRY = 0.3
+# Without a bound, a first-order method goes on to this share of tol, or for this many times the
+# steps that it took to reach tol.
+_SAFE, _OVERTIME = 0.01, 1.5
+# A method has run into rounding if its error has not fallen in this many steps, and for a
+# first-order one, in the second half of its run.
+_SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000
+# An objective below this share of its likely size may be an optimum of 0.
+_NEAR_ZERO, _ZERO = 1e-6, 1e-12
+
+INFEASIBLE = Stop("infeasible", "The constraints contradict each other. Loosen or drop one.")
+UNBOUNDED = Stop("unbounded", "The objective falls without limit. Add a constraint or a penalty.")
+
+
+class Run:
+    """What the methods so far have achieved.
+
+    Attributes:
+        best: The verdict with the least error.
+        methods: The names of those that have run.
+    """
+
+    def __init__(self, model: Model, settings: Settings, max_iter: int) -> None:
+        self.judge, self.settings, self.max_iter = Judge(model, settings.tol), settings, max_iter
+        self.nit, self.tol = 0, settings.tol
+        self.best: Verdict | None = None
+        self.methods: list[str] = []
+
+    @property
+    def steps_left(self) -> int:
+        return self.max_iter - self.nit
+
+    @property
+    def converged(self) -> bool:
+        """Whether the best iterate passes the residual test."""
+        least = _ZERO * self.judge.likely_value / (self.tol or inf)
+        return self.best is not None and self.best.error(least) <= self.tol
+
+    def follow(
+        self,
+        name: str,
+        model: Model,
+        iterates: Iterable[Iterate],
+        first_order: bool = False,
+        factorise: bool = True,
+        overdue: Callable[[int], bool] = lambda steps: False,
+    ) -> States:
+        """Yield states until the method has nothing more to give, or its steps are `overdue`."""
+        self.methods.append(name)
+        aim = self.tol * (_FIRST_ORDER_AIM if first_order else _SECOND_ORDER_AIM)
+        watched = self.settings.record or self.settings.callback is not None
+        start, constraints = self.nit, model.constraints_only()
+        least, least_at, uncertified, budget = inf, start, None, inf
+        for iterate in iterates:
+            self.nit += iterate.steps
+            last = self.nit >= self.max_iter
+            if iterate.rays is None and not (watched or last):
+                continue
+            verdict = self.judge.weigh(model, iterate)
+            error, state = self._error(verdict), verdict.state
+            if self.best is None or error <= self._error(self.best):
+                self.best = verdict
+            if error < least:
+                least_at = self.nit if error < 0.9 * least else least_at
+                least, uncertified = error, verdict
+            if error <= aim or last:
+                state, aim = self.judge.certify(verdict, factorise), _RETRY * min(error, aim)
+                uncertified = None if uncertified is verdict else uncertified
+            yield self._counted(state)
+
+            if iterate.rays is not None and error > self.tol:
+                if certificate.descends_for_ever(model, iterate.rays[0]):
+                    return UNBOUNDED
+                rays = (iterate.rays[1], iterate.y) if model.problem.restrictions else ()
+                if any(certificate.proves_infeasible(constraints, y, factorise) for y in rays):
+                    return INFEASIBLE
+            patience = _SECOND_ORDER_PATIENCE
+            if first_order:
+                patience = max(_FIRST_ORDER_PATIENCE, least_at - start)
+                if (strict := verdict.error(0.0)) <= self.tol:
+                    budget = min(budget, _OVERTIME * (self.nit - start) * (strict > _SAFE * self.tol))
+            steps = self.nit - start
+            if self.tol and (steps >= budget or self.nit - least_at > patience or overdue(steps)):
+                break
+        if uncertified is not None:
+            yield self._counted(self.judge.certify(uncertified, factorise))
+        return None
+
+    def ending(self) -> Stop:
+        """The end of a run that no bound has proved."""
+        if self.best is not None and self.converged:
+            message = "The residuals are within tol; no bound proves the value."
+            return Stop("converged", message, self.best.state)
+        return Stop("stalled", "No method makes more progress. Rescale the data, or raise tol.")
+
+    def _error(self, verdict: Verdict) -> float:
+        error = verdict.error(_NEAR_ZERO * self.judge.likely_value)
+        return error if error < inf else inf
+
+    def _counted(self, state: State) -> State:
+        return replace(state, nit=self.nit, info={"methods": self.methods})

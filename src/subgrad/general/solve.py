@@ -1,0 +1,159 @@
+"""The methods for general models as `minimize` calls them, and what each falls back on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from subgrad.arrays import Array
+from subgrad.general import splitting
+from subgrad.general.interior import InteriorPoint
+from subgrad.general.lowering import lower
+from subgrad.general.model import Iterate, Model, lift, starting_point
+from subgrad.general.plan import Plan, interior_point_on, plan_of
+from subgrad.general.run import Run
+from subgrad.methods.driver import Settings, States, drive
+from subgrad.problem import Problem
+from subgrad.result import Result
+from subgrad.vectors import number
+
+_DEFAULT_MAX_ITER = 100_000
+# A splitting method gets at least this many steps before any finish.
+_FAIR_TRIAL = 2000
+# An iterate with no greater relative error than this marks where the solution is.
+_NEARBY = 1e-3
+
+
+def primal_dual(
+    problem: Problem, settings: Settings, *, step: Any = None, finish: bool = True
+) -> Result:
+    """Chambolle and Pock's method, which needs only products with the matrices.
+
+    Args:
+        step: The primal step τ. With it the iterates are the textbook's, with σ τ ‖K‖² = 1.
+        finish: Whether an interior-point method may take over if progress is slow.
+    """
+    return _solve(problem, settings, "primal_dual", step, finish)
+
+
+def admm(problem: Problem, settings: Settings, *, step: Any = None, finish: bool = True) -> Result:
+    """The alternating direction method of multipliers, with one linear solve a step.
+
+    Args:
+        step: 1 / ρ, the step of each prox. With it the iterates are the textbook's.
+        finish: Whether an interior-point method may take over if progress is slow.
+    """
+    return _solve(problem, settings, "admm", step, finish)
+
+
+def interior_point(problem: Problem, settings: Settings) -> Result:
+    """A primal-dual interior-point method: a few dozen factorisations, whatever the scaling."""
+    return _solve(problem, settings, "interior_point", None, True)
+
+
+def _solve(problem: Problem, settings: Settings, method: str, step: Any, finish: bool) -> Result:
+    if problem.has_oracle:
+        raise ValueError(
+            f"The method {method!r} needs a formula for each term, and an oracle has none. "
+            'Use method="auto".'
+        )
+    step = None if step is None else number(step, "step", positive=True)
+    plan = plan_of(problem)
+    if method == "interior_point" and plan.finish_cost == inf:
+        raise ValueError(
+            "This model is too large for an interior-point method, or has a term that is not "
+            'made of cones. Use method="auto".'
+        )
+    max_iter = _DEFAULT_MAX_ITER if settings.max_iter is None else settings.max_iter
+    run = Run(plan.model, settings, max_iter)
+
+    def states() -> States:
+        yield run.judge.opening()
+        if step is not None:
+            stop = yield from _textbook(run, plan, method, step)
+        elif method == "interior_point":
+            stop = yield from _second_order(run, plan)
+            if not (stop or run.converged):
+                stop = yield from _first_order(run, plan, "admm", finish=True)
+        else:
+            stop = yield from _first_order(run, plan, method, finish)
+            if not stop and finish and plan.finish_cost < inf:
+                stop = yield from _second_order(run, plan)
+        return stop or run.ending()
+
+    result = drive(states(), method, settings, default_max_iter=max_iter, output=problem.output)
+    if result.status == "unbounded" and problem.constraints:
+        # A ray of descent starts from a feasible point, and there may be none.
+        anywhere = replace(problem, objective=problem.objective.part([]))
+        found = _solve(anywhere, Settings(settings.tol or Settings.tol), method, None, True)
+        if not found.success:
+            return replace(found, fun=inf, lower_bound=-inf, dual=None)
+    if result.status == "infeasible":
+        return replace(result, fun=inf, lower_bound=-inf, dual=None)
+    return replace(result, dual=_by_term(plan.model, result.dual))
+
+
+def _textbook(run: Run, plan: Plan, method: str, step: float) -> States:
+    """The iteration runs in the caller's units, and is judged in the scaled ones."""
+    model, basis = lift(plan.model.problem), plan.model.basis
+    iteration = _splitting(model, method, plan.factorise, exact=True)
+    iterates = (
+        Iterate(z / basis, y, steps, rays and (rays[0] / basis, rays[1]))
+        for z, y, steps, rays in splitting.textbook(iteration, starting_point(model), step)
+    )
+    return run.follow(method, plan.model, iterates, first_order=True, factorise=plan.factorise)
+
+
+def _first_order(run: Run, plan: Plan, method: str, finish: bool) -> States:
+    model, factorise = plan.model, plan.factorise
+    iterates = splitting.restarted(_splitting(model, method, factorise), starting_point(model))
+
+    def overdue(steps: int) -> bool:
+        """Whether the steps so far have cost as much as a finish would."""
+        return finish and steps >= _FAIR_TRIAL and steps * plan.splitting_cost >= plan.finish_cost
+
+    return run.follow(method, model, iterates, True, factorise, overdue)
+
+
+def _splitting(model: Model, method: str, factorise: bool, exact: bool = False) -> Any:
+    if method == "admm":
+        return splitting.Admm(model, factorise, exact)
+    return splitting.PrimalDual(model)
+
+
+def _second_order(run: Run, plan: Plan) -> States:
+    """A solve; if that proves nothing, one in a better origin and basis; and then Clarabel's."""
+    model, newton = plan.explicit, plan.newton
+    assert model is not None
+    if stop := (yield from _attempt(run, model, newton)):
+        return stop
+    better = model
+    if run.best and run.best.model is model and run.best.infeasibility < _NEARBY:
+        better = model.centred(run.best.iterate.z)
+    if plan.can_whiten:
+        better = better.whitened()
+    if better is not model:
+        stop = yield from _attempt(run, better, newton and interior_point_on(better))
+    if newton and not (stop or run.converged) and plan.has_clarabel:
+        stop = yield from _attempt(run, model, None)
+    return stop
+
+
+def _attempt(run: Run, model: Model, newton: InteriorPoint | None) -> States:
+    if newton:
+        return run.follow("interior_point", model, newton)
+    from subgrad.general.conic import clarabel_solution
+
+    iterates = clarabel_solution(lower(model, cones_only=True), run.steps_left)
+    return run.follow("clarabel", model, iterates)
+
+
+def _by_term(model: Model, y: Array | None) -> tuple[Array, ...] | None:
+    """The dual point of each term, then of each constraint, then of the bounds."""
+    if y is None:
+        return None
+    parts = ([y[piece.rows] for piece in model.pieces[own]] for own in model.owners)
+    return tuple(np.concatenate([np.zeros(0), *own]) for own in parts)

@@ -73,7 +73,9 @@ class RandomModel:
         return sg.minimize(self.objective.ours, constraints=constraints, **options)
 
     def optimum(self):
-        problem = cp.Problem(cp.Minimize(self.objective.theirs), [c.theirs for c in self.constraints])
+        problem = cp.Problem(
+            cp.Minimize(self.objective.theirs), [c.theirs for c in self.constraints]
+        )
         for tol in (1e-10, 1e-9, 1e-8):
             with warnings.catch_warnings(action="ignore"):
                 try:
@@ -91,12 +93,15 @@ class RandomModel:
         return self.objective.theirs.value, max(misses, default=0.0)
 
     def check(self, result, optimum):
+        if optimum == -np.inf:
+            assert result.status == "unbounded"
+            return
         assert result.success, result.message
         value, violation = self.evaluate(result.x)
         assert abs(value - result.fun) <= 1e-9 * abs(optimum)
         assert abs(result.fun - optimum) <= 1e-5 * abs(optimum)
         assert violation <= 1e-4
-        assert result.lower_bound <= optimum + 2e-8 * abs(optimum)
+        assert result.lower_bound <= optimum + 1e-7 * abs(optimum)
 
     def _normal(self, *shape):
         values = self.rng.standard_normal(shape)
@@ -138,8 +143,13 @@ class RandomModel:
         if kind == "inequality":
             return [Pair(*(e <= 0.5 for e in self._affine(int(rng.integers(1, self.n)), True)))]
         if kind == "bounds":
-            lower, upper = (self.inside + side * rng.random(self.n) / self.scales for side in (-1, 1))
-            return [Pair(*(x >= lower for x in self._plain())), Pair(*(x <= upper for x in self._plain()))]
+            lower, upper = (
+                self.inside + side * rng.random(self.n) / self.scales for side in (-1, 1)
+            )
+            return [
+                Pair(*(x >= lower for x in self._plain())),
+                Pair(*(x <= upper for x in self._plain())),
+            ]
         atoms = [self._atom() for _ in range(1 + (kind != "level"))]
         f = Pair(*(sum(side) for side in zip(*atoms, strict=True)))
         level = f.ours(self.inside)

@@ -54,7 +54,7 @@ def assemble(maps: Sequence[LinearMap], size: int, write_out: bool) -> Matrix:
 def _entries(block: Block) -> int:
     """The entries of a block that are not zero; none for a selection, which is never dense."""
     if isinstance(block.matrix, np.ndarray):
-        return np.count_nonzero(block.matrix)
+        return int(np.count_nonzero(block.matrix))
     return 0 if block.matrix is None else block.matrix.nnz
 
 

@@ -57,7 +57,9 @@ class Intervals:
         self.distance = np.where(half < inf, half, mu / (push + spread[self.at]))
         self.multiplier = push + mu / self.distance
         self.y = np.where(self.movable, a / np.where(self.l2 > 0, self.l2, inf), lower)
-        self.y[self.at] = np.concatenate([lower[ends[0]], upper[ends[1]]]) - self.side * self.distance
+        self.y[self.at] = (
+            np.concatenate([lower[ends[0]], upper[ends[1]]]) - self.side * self.distance
+        )
         self.dy = np.zeros(a.size)
         self.d_distance = self.d_multiplier = np.zeros(self.degree)
 
@@ -187,7 +189,7 @@ class SecondOrderCones:
 
 
 class SumOfNorms(SecondOrderCones):
-    """`Norms`: cones whose heads are variables of their own, with multipliers fixed at the radii."""
+    """`Norms`: cones whose heads are their own variables, with multipliers fixed at the radii."""
 
     def __init__(self, norms: Norms, a: Array, spread: Array, mu: float) -> None:
         self._lay_out(norms.rows, norms.radius.size, norms.labels)

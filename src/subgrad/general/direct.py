@@ -248,7 +248,7 @@ def _cholesky(gram: Array) -> Solve:
         factor, failed = lapack.dpotrf(gram, lower=True, clean=False)
         if not failed:
             # Two level-2 solves are several times quicker than LAPACK's, which is level 3.
-            return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)  # noqa: B023
+            return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
     raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
 
 

@@ -149,7 +149,7 @@ def _held(weights: Array, normals: Array, labels: Array, closeness: Array) -> Be
 def _on_spectral_ball(ball: SpectralBall, y: Array, scale: Array) -> Metric:
     """The normals are uᵢ vⱼᵀ + uⱼ vᵢᵀ, over the singular values at their limit."""
     left, values, right = ball.svd(y)
-    first, second = np.triu_indices(np.count_nonzero(values >= (1 - _TOUCHING) * ball.radius))
+    first, second = np.triu_indices(int(np.sum(values >= (1 - _TOUCHING) * ball.radius)))
     weights = scale * ball.radius
     if not 0 < first.size * y.size <= _MOST_NORMAL_ENTRIES:
         return Metric(weights * max(1 - values[0] / (ball.radius or 1.0), 0.0))

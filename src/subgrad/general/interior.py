@@ -39,7 +39,9 @@ class InteriorPoint:
         self.equations = entries.rows[free & (entries.l2 == 0)]
         self.entries = Entries(*(field[~free | (entries.l2 > 0)] for field in entries))
         self.curvature = np.zeros(program.height)
-        self.curvature[entries.rows[free & (entries.l2 > 0)]] = 1 / entries.l2[free & (entries.l2 > 0)]
+        self.curvature[entries.rows[free & (entries.l2 > 0)]] = (
+            1 / entries.l2[free & (entries.l2 > 0)]
+        )
         self.direct = Direct(self.matrix, steady=self.curvature > 0)
         self.energy = program.model.primal_size * program.model.dual_size
         self.usual_weights = self.energy / program.units**2
@@ -138,13 +140,17 @@ class InteriorPoint:
 
 def _all_cones(parts: list[Cones]) -> Cones:
     starts = np.cumsum([0] + [part.heads.size for part in parts])
-    shifted = (part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False))
+    shifted = (
+        part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False)
+    )
     return Cones(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 def _all_norms(parts: list[Norms]) -> Norms:
     starts = np.cumsum([0] + [part.radius.size for part in parts])
-    shifted = (part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False))
+    shifted = (
+        part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False)
+    )
     return Norms(*map(np.concatenate, zip(*shifted, strict=True)))
 
 

@@ -84,11 +84,15 @@ class Judge:
         if snapped is not None:
             candidate = self.state(snapped)
             allowed = max(state.fun, bound + self.tol * abs(candidate.fun))
-            if candidate.fun <= allowed and candidate.violation <= max(state.violation, self.tol / 10):
+            if candidate.fun <= allowed and candidate.violation <= max(
+                state.violation, self.tol / 10
+            ):
                 state = candidate
         if state.violation and state.fun < bound - state.rounding:
             # It is outside the constraints by enough to matter to the objective.
-            state = replace(state, violation=max(state.violation, (bound - state.fun) / abs(bound or 1.0)))
+            state = replace(
+                state, violation=max(state.violation, (bound - state.fun) / abs(bound or 1.0))
+            )
         return replace(state, lower_bound=bound, dual=dual)
 
     def state(self, x: Array) -> State:
@@ -100,7 +104,9 @@ class Judge:
             inside = term.h.prox(z, _tiny_step(z))
             fun += term.h.value(inside, inf)
             violation = max(violation, self._relative(term, x, z - inside))
-        violation = max([violation, *(self._violation(term, x) for term in self.problem.constraints)])
+        violation = max(
+            [violation, *(self._violation(term, x) for term in self.problem.constraints)]
+        )
         rounding = 0.0
         if abs(fun) <= _NEGLIGIBLE * self.likely_value:
             rounding = self.finite_part.value_error(x, EPS * self.units)
@@ -145,7 +151,9 @@ class Judge:
     @cached_property
     def _has_projection(self) -> bool:
         constraints = self.problem.constraints
-        if not (constraints and all(isinstance(t.h, Indicator) and t.h.set.simple for t in constraints)):
+        if not (
+            constraints and all(isinstance(t.h, Indicator) and t.h.set.simple for t in constraints)
+        ):
             return False
         try:
             self._restrictions.prox(self.problem.start, 1.0)
@@ -165,7 +173,9 @@ class Judge:
             steps = 1 / base.weights[rows] if h.entrywise else 1 / base.weights[rows.start]
             pushed = factors * before[columns] + base.offset[rows] + steps * y[rows]
             r = h.prox(pushed, steps)
-            stuck = r != pushed if isinstance(getattr(h, "set", None), Box) and not h.finite else r == 0
+            stuck = (
+                r != pushed if isinstance(getattr(h, "set", None), Box) and not h.finite else r == 0
+            )
             lifted[columns[stuck]] = ((r - base.offset[rows]) / factors)[stuck] + 0.0
         return None if np.array_equal(lifted, before) else self._unpack(lifted[: self.size])
 

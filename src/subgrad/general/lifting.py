@@ -253,7 +253,9 @@ def argument(term: Term, variables: Array) -> Rows:
     if real_form.is_complex(term):
         blocks = tuple(real_form.real_block(block, map, variables) for block in map.blocks)
         return Rows(blocks, real_form.split(term.offset), True)
-    blocks = tuple(block._replace(columns=variables[block.indices(map.size)]) for block in map.blocks)
+    blocks = tuple(
+        block._replace(columns=variables[block.indices(map.size)]) for block in map.blocks
+    )
     return Rows(blocks, term.offset)
 
 

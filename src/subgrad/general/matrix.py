@@ -159,7 +159,9 @@ class Matrix:
         chosen = self.rest[rows]
         chosen = chosen.toarray() if sparse.issparse(chosen) else chosen.copy()
         if self.dense.size:
-            chosen[:, : self.dense.shape[1]] += self.sign[rows, None] * self.dense[self.source[rows]]
+            chosen[:, : self.dense.shape[1]] += (
+                self.sign[rows, None] * self.dense[self.source[rows]]
+            )
         return chosen
 
     def tosparse(self) -> Any:

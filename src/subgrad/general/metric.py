@@ -42,7 +42,9 @@ class Metric(NamedTuple):
         for rows, (own, bends) in parts:
             weights[rows] += own
             if bends is not None:
-                bent.append(bends._replace(rows=every[rows][bends.rows], labels=bends.labels + count))
+                bent.append(
+                    bends._replace(rows=every[rows][bends.rows], labels=bends.labels + count)
+                )
                 count += bends.signs.size
         return cls(weights, Bends(*map(np.concatenate, zip(*bent, strict=True))) if bent else None)
 

@@ -179,7 +179,7 @@ class Model:
     def scaled(self) -> Model:
         """The same model, equilibrated."""
         ties, prior = np.arange(self.offset.size), np.ones(self.offset.size)
-        together = [part.rows for part in (*self.matrix.hidden, *self.spectra)]
+        together = [part.rows for part in self.matrix.hidden] + [s.rows for s in self.spectra]
         for piece in self.pieces:
             if isinstance(piece.h, Squares):
                 prior[piece.rows] = np.sqrt(piece.h.weights)
@@ -217,7 +217,9 @@ def lift(problem: Problem, write_out: bool = False) -> Model:
         pieces.append(Piece.of(h, slice(top, top := top + sum(part.size for part in parts))))
     parts = [part for _, own in lifting.pieces for part in own]
     costs = [part.map(size).adjoint(np.ones(1)) for part in lifting.costs if part.blocks]
-    spectra = [_spectrum(term, pieces[own], problem) for term, own in zip(terms, owners, strict=True)]
+    spectra = [
+        _spectrum(term, pieces[own], problem) for term, own in zip(terms, owners, strict=True)
+    ]
     return Model(
         problem=problem,
         matrix=assemble([part.map(size) for part in parts], size, write_out),

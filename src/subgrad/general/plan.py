@@ -1,4 +1,4 @@
-"""What each kind of method would cost on a problem. Costs are in dense flops, some 3e10 a second."""
+"""What each kind of method would cost on a problem, in dense flops: some 3e10 to the second."""
 
 from __future__ import annotations
 
@@ -78,15 +78,14 @@ class Plan:
     @cached_property
     def clarabel_cost(self) -> float:
         """That of one of its steps; infinite if it cannot take them."""
-        model = self.explicit
+        if (model := self.explicit) is None:
+            return inf
         try:
-            program = model and lower(model, cones_only=True)
+            program = lower(model, cones_only=True)
         except NotConicError:
             return inf
-        if model is None or program is None:
-            return inf
         # Its ordering finds the smaller of the two Schur complements, if nothing sparser.
-        shorter = float(min(np.count_nonzero(~model.matrix.lone_rows), model.cost.size))
+        shorter = min(float(np.sum(~model.matrix.lone_rows)), model.cost.size)
         flops = min(model.direct.cost, shorter**3 / 3 + model.matrix.entries * shorter)
         flops += sum(float(rows.size) ** 3 for rows, _ in program.semidefinite)
         return _CLARABEL_FLOP * flops + _CLARABEL_ROW * program.height

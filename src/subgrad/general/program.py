@@ -1,4 +1,4 @@
-"""A cone program over the rows of a model and some more variables: what second-order methods see."""
+"""A cone program over the rows of a model and more variables: what second-order methods see."""
 
 from __future__ import annotations
 
@@ -128,7 +128,13 @@ class Program:
         source, factor = np.zeros(self.height, int), np.zeros(self.height)
         source[rows[given]], factor[rows[given]] = symbols[given], values[given]
         rows, symbols, values = rows[~given], symbols[~given], values[~given]
-        return source, factor, rows, symbols - self.given, values * self._stretch[symbols - self.given]
+        return (
+            source,
+            factor,
+            rows,
+            symbols - self.given,
+            values * self._stretch[symbols - self.given],
+        )
 
     @cached_property
     def _stretch(self) -> Array:
@@ -139,7 +145,9 @@ class Program:
     def matrix(self) -> Matrix:
         source, factor, rows, variables, values = self._parts
         given, shape = self.model.matrix, (self.height, self._stretch.size)
-        if self.height * (self.width + shape[1]) <= 4 * SMALL and isinstance(given.rest, np.ndarray):
+        if self.height * (self.width + shape[1]) <= 4 * SMALL and isinstance(
+            given.rest, np.ndarray
+        ):
             extra = np.zeros(shape)
             np.add.at(extra, (rows, variables), values)
             rest = np.hstack([factor[:, None] * given.rest[source], extra])

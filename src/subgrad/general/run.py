@@ -95,7 +95,9 @@ class Run:
             if first_order:
                 patience = max(_FIRST_ORDER_PATIENCE, least_at - start)
                 if (strict := verdict.error(0.0)) <= self.tol:
-                    budget = min(budget, _OVERTIME * (self.nit - start) * (strict > _SAFE * self.tol))
+                    budget = min(
+                        budget, _OVERTIME * (self.nit - start) * (strict > _SAFE * self.tol)
+                    )
             steps = self.nit - start
             if self.tol and (steps >= budget or self.nit - least_at > patience or overdue(steps)):
                 break

@@ -120,7 +120,7 @@ class PrimalDual(Splitting):
         super().__init__(model)
         self.pieces, self.own = list(model.pieces), None
         # Bounds come last, and gain most from being kept exactly.
-        for piece in sorted(reversed(model.pieces), key=lambda p: not isinstance(p.h, Indicator)):
+        for piece in sorted(model.pieces[::-1], key=lambda p: not isinstance(p.h, Indicator)):
             lone = model.matrix.lone_entries(piece.rows) if piece.h.entrywise else None
             if lone and np.unique(lone[0]).size == piece.size:
                 self.own, (self.columns, self.factors) = piece, lone
@@ -148,13 +148,19 @@ class PrimalDual(Splitting):
         z = point.z - self.tau * (model.matrix.adjoint(self.split * (2 * y - point.y)) + model.cost)
         if self.own:
             rows, offset = self.own.rows, model.offset[self.own.rows]
-            r, steps = self.factors * z[self.columns] + offset, self.tau[self.columns] * self.factors**2
+            r, steps = (
+                self.factors * z[self.columns] + offset,
+                self.tau[self.columns] * self.factors**2,
+            )
             moved = self.own.h.prox(r, steps)
             z[self.columns], y[rows] = (moved - offset) / self.factors, (r - moved) / steps
         return Point(z, y, model.argument(z))
 
     def imbalance(self, moved: Point, rows: slice) -> float:
-        dual, primal = inner(moved.y, self.split * moved.y / self.rho), inner(moved.z, moved.z / self.tau)
+        dual, primal = (
+            inner(moved.y, self.split * moved.y / self.rho),
+            inner(moved.z, moved.z / self.tau),
+        )
         return (dual / primal) ** 0.5 if dual and primal else 1.0
 
     def error(self, point: Point, after: Point) -> float:
@@ -202,7 +208,9 @@ def restarted(method: Splitting, z: Array) -> Iterator[Iterate]:
                     break
             else:
                 yield Iterate(after.z, after.y)
-            point = Point(*(old + RELAXATION * (new - old) for old, new in zip(point, after, strict=True)))
+            point = Point(
+                *(old + RELAXATION * (new - old) for old, new in zip(point, after, strict=True))
+            )
         _rebalance(method, Point(*(new - old for old, new in zip(anchor, best, strict=True))))
         anchor, point, anchor_error = best, best, error
 
@@ -210,7 +218,9 @@ def restarted(method: Splitting, z: Array) -> Iterator[Iterate]:
 def _rebalance(method: Splitting, moved: Point) -> None:
     factors, usual = np.ones(method.rho.size), method.model.weights
     for piece in method.model.pieces if isinstance(method, PrimalDual) else method.pieces:
-        factor = np.clip(method.imbalance(moved, piece.rows) ** _DAMPING, 1 / _MOST_CHANGE, _MOST_CHANGE)
+        factor = np.clip(
+            method.imbalance(moved, piece.rows) ** _DAMPING, 1 / _MOST_CHANGE, _MOST_CHANGE
+        )
         drift = method.rho[piece.rows.start] / usual[piece.rows.start]
         factors[piece.rows] = np.clip(factor, 1 / (_MOST_DRIFT * drift), _MOST_DRIFT / drift)
     if max(factors.max(), 1 / factors.min()) > _LEAST_CHANGE:

@@ -96,7 +96,10 @@ def test_classes_that_most_partitions_lack(class_weight):
 
 def test_huge_means_and_constant_columns_cost_no_accuracy():
     far = np.column_stack([X + 1e9, np.full(600, 0.1)])
-    fitted, expected = sg.Lasso(0.01).fit(chunked(far, 70), Y + 1e8), sg.Lasso(0.01).fit(far, Y + 1e8)
+    fitted, expected = (
+        sg.Lasso(0.01).fit(chunked(far, 70), Y + 1e8),
+        sg.Lasso(0.01).fit(far, Y + 1e8),
+    )
     assert fitted.result_.fun == pytest.approx(expected.result_.fun, rel=1e-10)
     assert fitted.coef_[-1] == 0
 
@@ -129,7 +132,12 @@ def test_random_problems_keep_their_certificates(seed):
     [
         (sg.LassoCV(alphas=8, cv=7, standardize=True), Y),
         (sg.LassoCV(alphas=8, fit_intercept=False), Y),
-        (sg.ElasticNetCV(alphas=5, l1_ratio=[0.2, 0.9], cv=KFold(3, shuffle=True, random_state=0)), Y),
+        (
+            sg.ElasticNetCV(
+                alphas=5, l1_ratio=[0.2, 0.9], cv=KFold(3, shuffle=True, random_state=0)
+            ),
+            Y,
+        ),
         (sg.LassoCV(alphas=5, cv=ShuffleSplit(2, random_state=0), scoring="r2"), Y),
         (sg.LassoCV(alphas=5, cv=GroupKFold(3)), Y),
         (sg.PathCV(sg.HuberRegression(), 3, n_values=3), Y),
@@ -175,7 +183,11 @@ def spoiled(values, place, value=np.nan):
     ("model", "given", "message"),
     [
         (sg.Lasso(), (spoiled(X, (175, 2)), Y), "partition 1: X contains NaN in row 5, column 2"),
-        (sg.Lasso(), (X, spoiled(Y, 341, np.inf)), "partition 2: y contains infinity at position 1"),
+        (
+            sg.Lasso(),
+            (X, spoiled(Y, 341, np.inf)),
+            "partition 2: y contains infinity at position 1",
+        ),
         (sg.Lasso(), (X * 1e200, Y), "too large to square"),
         (sg.Lasso(), (X, Y[1:]), "X has 600 rows and y has 599"),
         (sg.Lasso(), (X, None), "requires y"),

@@ -29,11 +29,11 @@ def supporting_lines(
     f = as_function(f)
     require_size(f, 1, "supporting_lines")
     slopes, reach = f.subdifferential(at), max(abs(at), 2.0)
-    ends = np.arctan(slopes.interval())
+    flattest, steepest = np.clip(np.arctan(slopes.interval()), -1.5, 1.5)
     x = np.union1d(np.linspace(*interval or (at - reach, at + reach), _SAMPLES), [at])
     values, ax = np.array([f(point) for point in x]), axes(ax)
     # Even angles, not even slopes, spread the fan evenly; a vertical line supports nothing.
-    for angle in np.unique(np.linspace(*np.clip(ends, -1.5, 1.5), lines) if np.ptp(ends) else ends):
+    for angle in np.unique(np.linspace(flattest, steepest, lines)):
         slope = slopes.project(np.tan(angle))
         ax.plot(x, f(at) + slope * (x - at), color=ACCENT, linewidth=0.9, alpha=0.7)
     ax.plot(x, values, color=INK, linewidth=2.5)
@@ -62,8 +62,10 @@ def subdifferential_graph(
             curve += _steepest(f, left, right)
         curve.append(right)
     # At the edge of the domain, the normal cone goes on for ever.
-    curve = [(curve[0][0], curve[0][1] - height)] * (inside[0] > interval[0]) + curve
-    curve += [(curve[-1][0], curve[-1][1] + height)] * (inside[-1] < interval[1])
+    if inside[0] > interval[0]:
+        curve.insert(0, (curve[0][0], curve[0][1] - height))
+    if inside[-1] < interval[1]:
+        curve.append((curve[-1][0], curve[-1][1] + height))
     ax = axes(ax)
     ax.axhline(0, color=FAINT, linewidth=0.8)
     ax.plot(*np.transpose(curve), color=ACCENT, linewidth=2.5)

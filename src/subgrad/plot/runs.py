@@ -37,8 +37,8 @@ def iterates(f: Any, result: Result, ax: Axes | None = None) -> Axes:
     values = np.array([[f(np.reshape([a, b], points.shape[1:])) for a in across] for b in up])
     finite, ax = values[np.isfinite(values)], axes(ax)
     # Levels at these quantiles are evenly spaced rings around a round minimum.
-    levels = np.unique(np.quantile(finite, np.linspace(0.04, 0.96, 14) ** 2)) if finite.size else []
-    if len(levels) > 1:
+    if finite.size and np.ptp(finite):
+        levels = np.unique(np.quantile(finite, np.linspace(0.04, 0.96, 14) ** 2))
         ax.contour(across, up, values, levels, colors=FAINT, linewidths=0.8, linestyles="solid")
     ax.plot(*flat.T, ".-", color=ACCENT, linewidth=1, markersize=4, label=result.method)
     ax.plot(*flat[0], "o", color=INK, fillstyle="none", label="start")

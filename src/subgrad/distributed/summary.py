@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -31,17 +32,20 @@ class Summary:
         """Of a block with its weights times `factors`; None if no weight is left."""
         with np.errstate(invalid="ignore", over="ignore"):
             parts = (
-                cls._of_rows(Rows(X, y, weights, intercept=True, centre_y=True), full)
-                for _, X, y, weights in block.pieces(factors)
+                cls._of_piece(X, y, weights, full) for _, X, y, weights in block.pieces(factors)
             )
             return reduce(add, parts, None)
 
     @classmethod
-    def _of_rows(cls, rows: Rows, full: bool) -> Summary:
+    def _of_piece(cls, X: Any, y: Array, weights: Array, full: bool) -> Summary:
+        if 2 * (kept := np.flatnonzero(weights)).size < len(y):  # as in a shuffled test fold
+            X, y, weights = X[kept], y[kept], weights[kept]
+        rows = Rows(X, y, weights, intercept=True, centre_y=True)
         weight, centre = rows.total_weight, np.append(rows.statistics.means, rows.y_offset)
         if full:
-            moments = weight * moments_of(rows, np.ones(1))
-            return cls(weight, centre, moments[-1, :-1], moments[:-1, :-1])
+            # What rounding left of the means matters where they are huge.
+            first = np.append(rows.design.correlate(rows.weights[None]), rows.weights @ rows.y)
+            return cls(weight, centre, weight * first, weight * moments_of(rows)[:-1, :-1])
         squares = np.append(rows.spreads, rows.y_spread) ** 2
         return cls(weight, centre, np.zeros_like(centre), weight * squares)
 

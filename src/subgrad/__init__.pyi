@@ -42,8 +42,11 @@ from .functions.rules import conjugate as conjugate
 from .functions.rules import maximum as maximum
 from .functions.rules import moreau_envelope as moreau_envelope
 from .functions.rules import oracle as oracle
+from .lagrangian import LagrangianBound as LagrangianBound
+from .lagrangian import lagrangian_dual as lagrangian_dual
 from .oracle_check import check_oracle as check_oracle
 from .result import Result as Result
+from .scipy_adapter import scipy_method as scipy_method
 from .sensing import basis_pursuit as basis_pursuit
 from .solving import explain as explain
 from .solving import minimize as minimize

@@ -32,6 +32,8 @@ METHODS = {
     "admm": "subgrad.general.solve:admm",
     "primal_dual": "subgrad.general.solve:primal_dual",
     "stochastic_subgradient": "subgrad.methods.stochastic:solve",
+    "bundle": "subgrad.methods.bundle.solve:bundle",
+    "r_algorithm": "subgrad.methods.bundle.solve:shor",
     "subgradient": "subgrad.methods.subgradient:solve",
 }
 
@@ -61,6 +63,11 @@ RULES = [
     Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
     Rule("fista", composite.is_composite, "it is a smooth function plus one with an exact prox"),
+    Rule(
+        "bundle",
+        lambda problem: problem.has_oracle and problem.objective.convex,
+        "it has a black box, whose cuts are kept so that it is called seldom",
+    ),
     Rule("interior_point", general.picks("interior_point"), "its Newton steps are affordable"),
     Rule("admm", general.picks("admm"), "each term has a prox, and a linear solve is cheap"),
     Rule("primal_dual", general.picks("primal_dual"), "each term has a prox, and it is large"),

@@ -6,6 +6,7 @@ Calibration goes by processor time, so a busy machine will do. Only the timing n
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ _OUT_OF_REACH = 2.5
 _NOISE = 0.01
 # A peer is cut off at this many times the best peer's processor time, but not within a second.
 _HOPELESS = 5.0
+# A setting that takes this many times as long as the same contender's best is dropped.
+_CLOSE = 1.3
 # Runs are repeated for this long, or `_FEWEST_RUNS` times if that fits into `_LONG_SECONDS`.
-_SHORT_SECONDS, _LONG_SECONDS, _FEWEST_RUNS = 0.3, 1.5, 3
+_SHORT_SECONDS, _LONG_SECONDS, _FEWEST_RUNS = 0.2, 1.0, 3
 
 Entry = dict[str, Any]
 
@@ -64,15 +67,12 @@ class Referee:
             return best
         if not contender.ours and best["cost"] > _OUT_OF_REACH * self._pace() + _NOISE:
             return best | {"rough": True}
-        close = [e for e in entries[:2] if e.get("cost", math.inf) <= _OUT_OF_REACH * best["cost"]]
-        best = min(
-            (
-                self._time(contender, entry["tol"], entry["setting"] | tuning)
-                for entry in close
-                for tuning in contender.tunings
-            ),
-            key=_rank,
-        )
+        close = [e for e in entries[:2] if e.get("cost", math.inf) <= _CLOSE * best["cost"]]
+        best = {"failed": True}
+        for entry, tuning in product(close, contender.tunings):
+            rival = best.get("cost", math.inf)
+            timed = self._time(contender, entry["tol"], entry["setting"] | tuning, rival)
+            best = min(timed, best, key=_rank)
         if "cost" in best and contender.default is not None:
             same = contender.default == best["tol"]
             usual = best if same else self._time(contender, contender.default, best["setting"])
@@ -106,7 +106,9 @@ class Referee:
             return self._failure(contender, error)
         return {"missed": True}
 
-    def _time(self, contender: Contender, start: Any, options: dict) -> Entry:
+    def _time(
+        self, contender: Contender, start: Any, options: dict, rival: float = math.inf
+    ) -> Entry:
         """The least time at `start`, or at the next tolerance if a random solver now misses."""
         try:
             for tol in _from(start, contender.tolerances):
@@ -114,7 +116,7 @@ class Referee:
                 first = self._run(contender, tol, options, warm=False)
                 if self._error(self._judge(first)) <= self.race.accuracy:
                     times = [first.cost] if warm else []
-                    while _too_few(times):
+                    while _too_few(times) and min(times, default=0) <= _CLOSE * rival:
                         times.append(self._run(contender, tol, options, answer=False).cost)
                     return {"setting": options, "tol": tol, "cost": min(times)}
         except OutOfTime:

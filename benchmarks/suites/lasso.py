@@ -23,7 +23,8 @@ are correlated at 0.6, or as given. Text is log-count TF-IDF with unit rows. sub
 Peers use their path functions, with no standardising and no early exit. glmnet and adelie reach a
 lone α directly or by a short path, adelie with one thread or two; LIBLINEAR tries an
 `intercept_scaling` of 10, 100 and 1000. Cross-validation has 5 folds and runs at the tolerance at
-which the contender's path on all rows is accurate enough.
+which the contender's path on all rows is accurate enough. In the L1 logistic race on news20,
+adelie's reweighting does not settle at this α, though it does at 1.5 α.
 
 | Data | Shape | Credit |
 |---|---|---|

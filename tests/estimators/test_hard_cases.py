@@ -54,6 +54,11 @@ class TestLasso:
     def test_no_penalty(self, rng):
         assert_solved(sg.Lasso(0), *regression(rng))
 
+    @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+    def test_no_penalty_on_full_one_hot_blocks(self, rng, layout):
+        X = np.hstack([np.eye(k)[rng.integers(k, size=1500)] for k in range(2, 14)])
+        assert_solved(sg.Lasso(0), layout(X), X @ rng.normal(size=90) + rng.normal(size=1500))
+
     def test_just_above_alpha_max(self, rng):
         X, y = regression(rng)
         model = assert_solved(sg.Lasso(alpha_max(X, y) * (1 + 1e-9)), X, y)

@@ -25,6 +25,6 @@ def _client():
 @pytest.fixture
 def cluster(_client):
     """The client, as Dask's scheduler for one test."""
-    _client.wait_for_workers(2)
-    with dask.config.set(scheduler=_client):
+    _client.wait_for_workers(2, timeout=300)
+    with _client.as_current(), dask.config.set(scheduler="distributed"):
         yield _client

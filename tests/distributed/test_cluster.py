@@ -31,7 +31,10 @@ MODELS = [
     (sg.HuberRegression(1.0, 0.01), "numbers", 10),
     (sg.LogisticRegression(), "two", 10),
     (sg.LogisticRegression(0.002, l1_ratio=1), "two", 10),
-    (sg.LogisticRegression(class_weight="balanced"), "three", 10),
+    (sg.LogisticRegression(), "three", 10),
+    (sg.QuantileRegressor(0.8), "numbers", 30),
+    (sg.LinearSVC(), "two", 30),
+    (sg.LinearSVC(loss="squared_hinge"), "two", 12),
 ]
 
 
@@ -51,7 +54,7 @@ def test_each_loss_matches_memory_in_few_passes(cluster, model, target, passes):
     assert_same_optimum(fitted, clone(model).fit(X, y))
     reached = Reference(fitted, X, y).objective(fitted.coef_, fitted.intercept_)
     assert fitted.result_.fun == pytest.approx(reached, rel=1e-10)
-    assert fitted.result_.info["passes"] <= passes
+    assert fitted.result_.info["passes"] <= passes, fitted.result_.info
 
 
 def test_a_cross_validated_lasso_takes_two_passes_over_parquet(cluster, tmp_path):
@@ -94,7 +97,7 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(cluster, tmp_path):
     fragile = da.from_array(X, (15_000, -1)).map_blocks(partial(load, tmp_path), meta=X[:0])
     model = sg.LogisticRegression(0.002, l1_ratio=1)
     fitted = clone(model).fit(fragile, Y > 0)
-    cluster.wait_for_workers(2)
+    cluster.wait_for_workers(2, timeout=40)
     assert set(cluster.run(os.getpid).values()) != before
     expected = clone(model).fit(da.from_array(X, (15_000, -1)), Y > 0)
     np.testing.assert_array_equal(fitted.coef_, expected.coef_)

@@ -144,7 +144,6 @@ def test_random_problems_keep_their_certificates(seed):
         (sg.PathCV(sg.LogisticRegression(l1_ratio=1), 7, n_values=2), LABELS),
         (sg.PathCV(sg.LogisticRegression(), 2, values=[0.01, 1], scoring="f1_macro"), LABELS),
     ],
-    ids=str,
 )
 def test_cross_validation_has_the_folds_and_scores_that_it_has_in_memory(search, y):
     groups = np.arange(600) % 11 if isinstance(search.cv, GroupKFold) else None

@@ -17,7 +17,7 @@ from subgrad.distributed.summary import Summary
 from subgrad.estimators.dispatch import snapshot
 from subgrad.estimators.folds import split_rows, summed_losses
 from subgrad.linear import Data, Path, Problem, moments
-from subgrad.linear.sampling import affordable, stack
+from subgrad.linear.sampling import affordable, stack, uniform
 
 # A scorer needs its rows in one place. It gets this many of a larger test set, drawn at random.
 _SCORED_ROWS = 200_000
@@ -28,6 +28,21 @@ class Split(NamedTuple):
 
     train: Sequence[Membership] | None
     test: Sequence[Membership]
+
+
+@dataclass(frozen=True)
+class DrawnFolds:
+    """A `cv` for Dask input that puts each row in a random fold, by a hash of its number.
+
+    Unlike a shuffled `KFold`, it needs no list of the rows. The folds' sizes differ a little.
+    """
+
+    n_splits: int = 5
+    seed: int = 0
+
+    def _members(self, fold: int, first: int, block: Block) -> Array:
+        draws = uniform(np.arange(first, first + len(block.y)), stream=2 * self.seed + 2)
+        return (np.floor(self.n_splits * draws) == fold).view(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -60,6 +75,9 @@ def split_blocks(cv: Any, data: Data, groups: Any) -> list[Split]:
     """Unshuffled k-fold splits follow from counts. Any other splitter needs y in this process."""
     assert isinstance(data, Partitions)
     layout = data.layout
+    if isinstance(cv, DrawnFolds):
+        tests = ([partial(cv._members, k, i) for i in layout.firsts] for k in range(cv.n_splits))
+        return [Split(None, test) for test in tests]
     splitter = check_cv(cv, np.arange(2), classifier=layout.class_counts is not None)
     if type(splitter) is KFold and not splitter.shuffle:
         return _stretches({None: layout.lengths}, splitter.n_splits)
@@ -178,6 +196,6 @@ def _sum_losses(
 
 def _draw(share: float, block: Block, test: Membership, first: int) -> list[tuple[Any, ...]]:
     rows = np.arange(len(block.y)).repeat(test(block))
-    rows = rows[np.random.default_rng(first).random(len(rows)) < share]
+    rows = rows[uniform(first + rows) < share]
     weights = None if block.sample_weight is None else block.sample_weight[rows]
     return [(block.X[rows], block.y[rows], weights)] if len(rows) else []

@@ -45,8 +45,14 @@ def sample_rows(data: Data, count: int) -> Rows:
 
 
 def draws(rows: Rows) -> Array:
-    """A number that looks uniform in [0, 1) for each row: the SplitMix64 hash of its number."""
-    bits = (np.arange(rows.shape[0], dtype=np.uint64) + (rows.first + 1)) * 0x9E3779B97F4A7C15
+    """A number that looks uniform in [0, 1) for each row, and depends only on its number."""
+    return uniform(np.arange(rows.first, rows.first + rows.shape[0]))
+
+
+def uniform(numbers: Array, stream: int = 0) -> Array:
+    """The SplitMix64 hash of each number, in [0, 1). Each `stream` gives other values."""
+    start = (stream * 0xD1B54A32D192ED03 + 1) % 2**64
+    bits = (numbers.astype(np.uint64) + start) * 0x9E3779B97F4A7C15
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return (bits >> 11) * 2.0**-53

@@ -32,9 +32,9 @@ __all__ = [
 Sizes: TypeAlias = Callable[[int, float, float], float | None]
 
 # The estimated Polyak step waits this long for progress before it aims less far...
-_FIRST_PATIENCE = 10
+_FIRST_PATIENCE = 20
 # ...and longer each time, so that its steps do not die out before they arrive.
-_PATIENCE_GROWTH = 1.3
+_PATIENCE_GROWTH = 1.1
 
 
 class Schedule:
@@ -118,7 +118,8 @@ class _TargetLevel:
             self.best = self.reference = fun
             self.margin, self.since = abs(fun) / 2 or slope, 0
             self.patience = float(_FIRST_PATIENCE)
-        self.best = min(self.best, fun)
+        if fun < self.best:
+            self.best, self.since = fun, k
         if self.best <= self.reference - self.margin / 2:
             self.reference, self.since, self.margin = self.best, k, 2 * self.margin
             self.patience = max(self.patience / _PATIENCE_GROWTH, _FIRST_PATIENCE)

@@ -32,7 +32,7 @@ def numbers(value: Any, name: str, *, infinite: bool = False, real: bool = False
 def is_finite(array: Array) -> bool:
     """Whether no entry is NaN or infinite. A dot product is the quickest pass that can tell."""
     entries = array.ravel("K")
-    return math.isfinite(inner(entries, entries)) or bool(np.isfinite(entries).all())
+    return math.isfinite(np.vdot(entries, entries).real) or bool(np.isfinite(entries).all())
 
 
 def number(value: Any, name: str, *, positive: bool = False) -> float:
@@ -66,7 +66,7 @@ def inner(a: Array, b: Array) -> float:
 
 def length(vector: Array) -> float:
     """The Euclidean norm, even where its square would overflow or vanish."""
-    square = inner(vector, vector)
+    square = float(np.vdot(vector, vector).real)
     if 1e-280 < square < 1e280:
         return square**0.5
     peak = float(np.abs(vector).max(initial=0.0))

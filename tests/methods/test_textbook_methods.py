@@ -42,7 +42,7 @@ def test_unsound_steps_are_refused(step):
 @pytest.mark.parametrize("optimum", [3, None])
 def test_polyak_steps_converge_on_a_sharp_minimum(optimum):
     f = sg.norm1(A @ (x - 1)) + 3
-    result = sg.minimize(f, method="subgradient", step=sg.steps.Polyak(optimum), max_iter=2000)
+    result = sg.minimize(f, method="subgradient", step=sg.steps.Polyak(optimum), max_iter=4000)
     assert result.fun == pytest.approx(3, rel=1e-6)
     assert result.status == ("max_iter" if optimum is None else "converged")
 

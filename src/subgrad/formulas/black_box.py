@@ -32,7 +32,7 @@ class BlackBox(Formula):
         answer = self.fun(shaped(z, self.shape))
         try:
             value, slope = answer
-            value, slope = float(np.asarray(value).item()), np.asarray(slope, z.dtype).ravel()
+            value, slope = float(np.asarray(value).item()), np.array(slope, z.dtype).ravel()
         except (TypeError, ValueError) as error:
             raise TypeError(
                 "An oracle must return a pair: the value, a number, and a subgradient, an array."
@@ -47,7 +47,7 @@ class BlackBox(Formula):
                 f"The oracle returned NaN or infinity in {part}, at x = {show(z)}. If it is not "
                 "defined there, pass bounds= to keep x where it is, or take smaller steps."
             )
-        return self.weight * value, self.weight * slope
+        return (value, slope) if self.weight == 1 else (self.weight * value, self.weight * slope)
 
     def value(self, z: Array, slack: Values = 0.0) -> float:
         return self.first_order(z)[0]

@@ -202,7 +202,9 @@ class _Separated:
         ridge, kink, slope = e.ridge[free], e.kink[free], e.slope[free]
         pick = LinearMap.identity(e.size, e.real).take(free)
         h: Formula
-        if e.real:
+        if e.real and not (ridge.any() or e.bounded[free].any()):
+            h = Indicator(Box.between(-e.l1[free], e.l1[free]))
+        elif e.real:
             h = ElasticLoss(
                 ElasticBox(e.l1[free], ridge, e.lower[free] - kink, e.upper[free] - kink)
             )

@@ -37,8 +37,10 @@ class Sum(Formula):
         return Sum(terms, np.zeros_like(self.linear))
 
     def value(self, z: Array, slack: Values = 0.0) -> float:
-        affine = inner(self.linear, z) + self.constant
-        return affine + sum(term.value(z, slack) for term in self.terms)
+        total = self.constant + (inner(self.linear, z) if self.tilted else 0.0)
+        for term in self.terms:
+            total += term.value(z, slack)
+        return total
 
     @property
     def at_origin(self) -> float:
@@ -62,6 +64,9 @@ class Sum(Formula):
         total, slope = self.constant, self.linear
         if self.tilted:
             total += inner(self.linear, z)
+        elif self._alone is not None:
+            value, slope = self._alone.first_order(z)
+            return total + value, slope
         for term in self.terms:
             if term.h.finite:
                 value, outer = term.h.first_order(term.argument(z))
@@ -69,6 +74,12 @@ class Sum(Formula):
                 value, outer = term.value(z), term.h.subgradient(term.argument(z))
             total, slope = total + value, slope + term.map.adjoint(outer)
         return total, slope
+
+    @cached_property
+    def _alone(self) -> Formula | None:
+        """The one term's h, if it is a function of x itself: an oracle's calls then cost least."""
+        plain = len(self.terms) == 1 and self.terms[0].map.is_identity and not self.terms[0].shifted
+        return self.terms[0].h if plain and self.finite else None
 
     def subdifferential(self, z: Array, slack: Values) -> Set:
         if any(term.value(z, slack) == inf for term in self.terms if not term.h.finite):

@@ -231,6 +231,10 @@ class Function:
 
     __hash__ = object.__hash__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would recurse through every link of a long sum."""
+        return Function, (self.variable, tuple(self._leaves()), self._constant, self.depth)
+
     def __repr__(self) -> str:
         leaves = islice(self._leaves(), _TERMS_SHOWN)
         shown = [leaf.text if w == 1 else f"{show(w)}*{leaf.text}" for w, leaf in leaves]

@@ -17,6 +17,7 @@ from subgrad.sets import Simplex
 from subgrad.vectors import number
 
 _PIECES_SHOWN = 4
+_LONGEST_PIECE = 100
 
 
 def maximum(*pieces: Any) -> Function:
@@ -50,14 +51,17 @@ def maximum(*pieces: Any) -> Function:
         raise NotConvexError(
             "The pieces of a maximum must be convex and finite. Add indicators outside it."
         )
-    shown = [repr(f)[:200] for f in functions[:_PIECES_SHOWN]] + ["…"] * (
-        len(pieces) > _PIECES_SHOWN
-    )
+    shown = [_piece(f) for f in functions[:_PIECES_SHOWN]] + ["…"] * (len(pieces) > _PIECES_SHOWN)
     text = f"maximum({', '.join(shown)})"
     if not any(flat.terms for flat in flats):
         return Function.atom(Support(Simplex()), _stacked(flats, x), text)
     h = Maximum(flats)
     return Function.atom(h, x, text, h.depth)
+
+
+def _piece(f: Function) -> str:
+    text = repr(f)
+    return text if len(text) <= _LONGEST_PIECE else "…"
 
 
 def _pieces(flat: Sum) -> tuple[Sum, ...]:

@@ -38,9 +38,9 @@ class Probe:
 
     def beyond(self, origin: Probe, factor: float) -> Probe:
         """The probe at x + factor · (x - origin), with no product at all."""
-        pairs = zip([self.x, *self.arguments], [origin.x, *origin.arguments], strict=True)
-        x, *arguments = (new + factor * (new - old) for new, old in pairs)
-        return Probe(self.f, x, arguments)
+        pairs = zip(self.arguments, origin.arguments, strict=True)
+        arguments = [new + factor * (new - old) for new, old in pairs]
+        return Probe(self.f, self.x + factor * (self.x - origin.x), arguments)
 
     def bend(self, origin: Probe) -> float:
         """⟨∇f(x) - ∇f(origin), x - origin⟩, which survives where values cancel."""

@@ -125,7 +125,7 @@ class _Judge:
             state.gradient = known.gradient
         elif k:
             state.gradient = (y.x - x.x) / self.steps.step
-        if k < _STEPS_PER_BOUND or k % _STEPS_PER_BOUND == 0 or k == self.settings.max_iter:
+        if k % _STEPS_PER_BOUND == 0 or k in (1, 2, self.settings.max_iter):
             self._certify(state, known)
         if state.gradient is not None:
             state.residual = self._residual(state.gradient, x.x, fun)

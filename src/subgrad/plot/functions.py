@@ -99,7 +99,7 @@ def subdifferential(f: Any, at: Any = None, ax: Axes | None = None) -> Axes:
     if any(region.escape(d) is not None for d in directions):
         # An unbounded set is drawn as far as well past the frame.
         outline = np.array([region.nearest(20 * reach * d) for d in directions])
-    ax = axes(ax)
+    outline, ax = np.vstack([outline, outline[0]]), axes(ax)
     ax.axhline(0, color=FAINT, linewidth=0.8)
     ax.axvline(0, color=FAINT, linewidth=0.8)
     ax.fill(*outline.T, color=ACCENT, alpha=0.25, linewidth=0)

@@ -7,7 +7,7 @@ from subgrad.functions.function import Function
 INK, ACCENT, FAINT = "#1f3b57", "#d95f02", "#b8c0c8"
 
 # A longer formula would not fit over the axes.
-_LONGEST_TITLE = 45
+_LONGEST_TITLE = 25
 
 
 def axes(ax: Axes | None) -> Axes:

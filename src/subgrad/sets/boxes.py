@@ -68,6 +68,8 @@ class Box(Set):
 
     def extent(self, d: Array) -> float:
         d = d.real
+        if isinstance(self.upper - self.lower, float) and -self.lower == self.upper < inf:
+            return self.upper * float(np.abs(d).sum())
         return float(d @ np.where(d > 0, self.upper, np.where(d < 0, self.lower, 0.0)))
 
     def holds(self, z: Array, slack: Values = 0.0) -> bool:

@@ -152,3 +152,15 @@ def test_an_image_that_is_sparse_in_wavelets(real):
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         sg.basis_pursuit(*arguments)
+
+
+@pytest.mark.parametrize("share", [0, 0.02])
+def test_an_ill_conditioned_complex_operator(share):
+    rng = np.random.default_rng(7)
+    A = (noise(rng, (10, 30), True) + 20) * np.logspace(-1, 1, 30)
+    b = A @ spikes(rng, 30, 8, True)
+    limit, x = share * np.linalg.norm(b), cp.Variable(30, complex=True)
+    result = sg.basis_pursuit(aslinearoperator(A), b, limit)
+    fits = cp.norm(A @ x - b) <= limit if share else A @ x == b
+    Reference(x, cp.norm1(x), [fits]).check(result, tol=2e-6)
+    check_proof(result, A, b, limit)

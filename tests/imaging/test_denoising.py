@@ -94,7 +94,9 @@ def test_threads_give_the_same_answer(monkeypatch):
     assert_array_equal(denoise_tv(image, 0.2, max_iter=10).x, expected)
 
 
-@pytest.mark.parametrize(("image", "weight"), [(np.full((4, 5), 0.1), 1), ([[3.0]], 1), ([2j], 1)])
+@pytest.mark.parametrize(
+    ("image", "weight"), [(np.full((4, 5), 0.1), 1), ([[3.0]], 1), ([2j], 1), (np.eye(3), 0)]
+)
 def test_nothing_to_smooth(image, weight):
     result = denoise_tv(image, weight)
     assert result.status == "optimal"

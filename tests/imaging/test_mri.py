@@ -74,7 +74,7 @@ def test_the_model_as_an_expression(penalty, method, real):
     x = sg.Variable(mask.shape, complex=not real)
     prior = sg.total_variation(x) if penalty == "tv" else sg.norm1(Wavelet(x.shape, "haar") @ x)
     unsampled = 0.1 * ~mask
-    f = 0.4 * prior + sg.sum_squares(2 * (kspace + unsampled - Fourier(mask) @ Coils(maps) @ x))
+    f = 0.4 * prior + sg.sum_squares(2 * (kspace + unsampled - Fourier(mask) @ (Coils(maps) @ x)))
     result = sg.minimize(f)
     optimum = reference(kspace, mask, maps, penalty, 0.05, real).optimum
     optimum = 8 * (optimum + np.sum(unsampled**2))
@@ -180,3 +180,13 @@ def test_the_mask_is_seeded_and_thins_outwards():
     assert (first == again).all()
     assert (first != other).any()
     assert first[30:70, 30:70].mean() > 4 * first[:20].mean() > 0
+
+
+def test_coils_that_barely_see_a_large_mean():
+    rng = np.random.default_rng(8)
+    mask = rng.random((12, 10)) < 0.4
+    mask[6, 5] = False
+    maps = ring_of_coils(2, mask.shape)
+    kspace = mask * centred_fft(maps * (blocks(rng, mask.shape, True) + 100), 2)
+    judge = reference(kspace, mask, maps, "tv", 0.005)
+    judge.check(reconstruct_mri(kspace, mask, maps, weight=0.005), tol=1e-4)

@@ -72,7 +72,7 @@ def _fit_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def _check_centred(kspace: Array) -> None:
     """No scan has most of its energy at the very edge, unless it lacks its `fftshift`."""
-    power = np.sum(abs(kspace) ** 2, axis=0)
+    power = np.asarray(sum(coil.real**2 + coil.imag**2 for coil in kspace))
     for axis, length in enumerate(power.shape):
         edge = radius((length,)) > 1 - 2 / _TELLING_LENGTH
         if length >= _TELLING_LENGTH and power.compress(edge, axis).sum() > 0.9 * power.sum():

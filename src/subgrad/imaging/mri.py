@@ -51,8 +51,10 @@ def reconstruct_mri(
     ('optimal', True)
     """
     scan = Acquisition.of(kspace, mask, maps)
-    default = _default_weight(scan, penalty)
-    weight = default if weight is None else number(weight, "weight", positive=True)
+    _check_penalty(penalty)
+    if weight is None:
+        weight = _default_weight(scan, penalty)
+    weight = number(weight, "weight", positive=True)
     kspace, fourier, coils = scan
     if coils is None and len(kspace) > 1 and kspace.any():
         coils = Coils(coil_maps(kspace, fourier.mask))
@@ -75,6 +77,7 @@ def default_weight(
     It is a fixed multiple of the median modulus of the outermost tenth of the samples, which
     measures the noise, times the greatest sensitivity of the maps.
     """
+    _check_penalty(penalty)
     return _default_weight(Acquisition.of(kspace, mask, maps), penalty)
 
 
@@ -93,9 +96,12 @@ def zero_filled(kspace: ArrayLike, mask: ArrayLike | None = None) -> Array:
     return np.linalg.norm(scan.fourier.apply_adjoint(scan.kspace), axis=0)
 
 
-def _default_weight(scan: Acquisition, penalty: str) -> float:
+def _check_penalty(penalty: str) -> None:
     if penalty not in ("tv", "wavelet"):
         raise ValueError(f"penalty must be 'tv' or 'wavelet'; got {penalty!r}.")
+
+
+def _default_weight(scan: Acquisition, penalty: str) -> float:
     if not scan.kspace.any():
         return 1.0  # The image is zero under any weight.
     gain = 1.0 if scan.coils is None else scan.coils.norm_bound

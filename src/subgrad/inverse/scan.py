@@ -30,9 +30,19 @@ class Scan(Operator):
         super().__init__(mask.shape, samples, complex, 1.0 if coils is None else coils.norm_bound)
 
     def samples_of(self, kspace: Array) -> Array:
-        """Centred k-space, in the terms of this operator's output."""
-        images = self.fourier.apply_adjoint(kspace).reshape(self._maps.shape)
-        return np.array([self._sample(image) for image in images])
+        """Centred k-space, coil axis first, in the terms of this operator's output."""
+        shape = self.input_shape
+        if whole := [axis + 1 for axis in range(len(shape)) if axis not in self._axes]:
+            lines = fft.ifftn(fft.ifftshift(kspace, whole), axes=whole, norm="ortho")
+            kspace = fft.fftshift(lines, whole)
+        # Along the other axes, one shift moves each sample and the other turns its phase.
+        index, turns = list(np.unravel_index(self._sampled, shape)), np.zeros(len(self._sampled))
+        for axis in self._axes:
+            length, half = shape[axis], shape[axis] // 2
+            turns += index[axis] * half % length / length
+            index[axis] = (index[axis] + half) % length
+        places = np.ravel_multi_index(index, shape)
+        return kspace.reshape(len(kspace), -1).take(places, axis=1) * np.exp(-2j * np.pi * turns)
 
     def apply(self, x: Array) -> Array:
         if x.shape != self.input_shape:

@@ -7,6 +7,7 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf
 from typing import TypeVar
 
 import numpy as np
@@ -27,6 +28,9 @@ from subgrad.problem import Problem
 from subgrad.result import Result
 
 Model = TypeVar("Model")
+
+# Steps of complex basis pursuit before an interior-point method takes over, if one is affordable.
+_COMPLEX_PATIENCE = 2000
 
 
 def total_variation(problem: Problem, settings: Settings) -> Result:
@@ -71,7 +75,32 @@ def basis_pursuit(problem: Problem, settings: Settings) -> Result:
         A = LinearMap.of(Mapped(A, basis.input_shape, np.inf) @ basis.H, A.real)
     states = pursue(A, model.b, model.noise, settings)
     image_of = _same if basis is None else basis.rmatvec
-    return _drive("basis_pursuit", problem, settings, states, weight, 0.0, image_of)
+
+    def needs_newton(state: State) -> bool:
+        """Complex problems have no path to end on, and ill-conditioned ones defeat shrinkage."""
+        if A.real or state.nit != _COMPLEX_PATIENCE:
+            return False
+        from subgrad.general.plan import plan_of
+
+        return plan_of(problem).finish_cost < inf
+
+    states = relay(states, until=needs_newton)
+    result = _drive("basis_pursuit", problem, settings, states, weight, 0.0, image_of)
+    if result.status == "stalled" and not A.real and result.nit == _COMPLEX_PATIENCE:
+        return _finish(problem, settings, result)
+    return result
+
+
+def _finish(problem: Problem, settings: Settings, result: Result) -> Result:
+    """The interior-point method's answer to a complex basis pursuit, if it does better."""
+    from subgrad.general.real_form import join
+    from subgrad.general.solve import interior_point
+
+    left = None if settings.max_iter is None else settings.max_iter - result.nit
+    finished = interior_point(problem, replace(settings, max_iter=left))
+    if not finished.success:
+        return result
+    return replace(finished, nit=result.nit + finished.nit, dual=-join(finished.dual[-1]))
 
 
 def _misfit(model: Regularised, shape: tuple[int, ...] | None) -> tuple[Misfit, float, float]:
@@ -89,11 +118,12 @@ def _misfit(model: Regularised, shape: tuple[int, ...] | None) -> tuple[Misfit, 
     assert isinstance(fourier, Fourier)
     coils = rest.pop(0) if rest and isinstance(rest[0], Coils) else None
     scan = Scan(fourier, coils)
-    kspace = (model.b / scale).reshape(-1, *fourier.input_shape)
-    misfit = Misfit(scan, scan.samples_of(kspace), A.real)
+    kspace = model.b.reshape(-1, *fourier.input_shape)
+    misfit = Misfit(scan, scan.samples_of(kspace) / scale, A.real)
     if rest:
         misfit = misfit.after(functools.reduce(operator.matmul, rest))
-    return misfit, abs(scale) ** 2, energy(kspace * ~fourier.mask) / 2
+    gain = abs(scale) ** 2
+    return misfit, gain, sum(energy(coil * ~fourier.mask) for coil in kspace) / (2 * gain)
 
 
 def _require(model: Model | None, form: str) -> Model:

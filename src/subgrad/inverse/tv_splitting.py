@@ -27,13 +27,18 @@ from subgrad.operators import Differences, Scaling
 
 # At first, differences under a third of the typical one are shrunk to nothing.
 _FIRST_PENALTY = 3.0
-# Trimming the dual field costs a third of a round, and gains up to a factor of this on the gap.
-_TRIMMING_REACH = 10.0
+# ρ falls to this share of that and no further: a gap that it cannot close would drive it to zero,
+# and leave x swinging wherever the data does not hold it.
+_LEAST_PENALTY = 0.1
+# Trimming the dual field costs most of a round, and gains up to a factor of this on the gap.
+_TRIMMING_REACH = 6.0
 # The first step of the data's dual variable; it suits about tenfold undersampling.
 _FIRST_DATA_STEP = 0.1
 # A step on TV alone costs a fraction of one through all coils, and only such steps make progress
 # where no coil sees. More of them would be wasted on a subproblem that is about to change.
 _INNER_STEPS = 4
+# A run that is still going after this many of those gives them up for steps that surely converge.
+_BOLD_STEPS = 2000
 # A few times the gap at which single precision stalls.
 _SINGLE_GAP = 2e-4
 
@@ -52,7 +57,8 @@ def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Setti
     start = cast(x, single)
     iteration = _iteration(misfit, Variation(start, weight, isotropic), start, 0 * misfit.target)
     typical_difference = math.sqrt(energy(Differences(x.shape).apply(x)) / x.size)
-    penalty = _FIRST_PENALTY * weight / (typical_difference or 1.0)
+    penalty = first_penalty = _FIRST_PENALTY * weight / (typical_difference or 1.0)
+    least, greatest, cautious = math.inf, bound, False
     for number, (steps, nit) in enumerate(rounds(iteration.round_length, settings)):
         # A plain last step leaves p inside its bounds.
         for relax in [RELAXATION] * (steps - 1) + [1.0]:
@@ -66,12 +72,18 @@ def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Setti
         bound, field = repair.bound(y, balanced)
         # A larger ρ closes the slack, which says how good x is, and a smaller one the rest.
         penalty *= rebalance(iteration.slack_worth * slack, fun - bound - slack, number)
+        penalty = max(penalty, _LEAST_PENALTY * first_penalty)
         if slack < settings.tol * fun < fun - bound < _TRIMMING_REACH * settings.tol * fun:
             bound, field = repair.bound(y, repair.trim(balanced))
         state = State(x, fun, bound, field, misfit.rounding, nit=nit)
         yield state
         if single and outgrows_single(state, _SINGLE_GAP):
             single, iteration = False, _iteration(misfit, exact, x, y)
+        # A step back by more than the whole proved gap is no ripple.
+        cautious |= fun - least > least - greatest or nit >= _BOLD_STEPS
+        least, greatest = min(least, fun), max(greatest, bound)
+        if cautious and isinstance(iteration, _Nested):
+            iteration.cautious = True
     return None
 
 
@@ -142,10 +154,14 @@ class _Nested:
         y⁺ = (y + σ (A (2 x⁺ - x) - b)) / (1 + σ)
 
     The first line is a denoising problem. It gets a few steps, which go on from the last ones.
+    That can fail to converge if they lag far behind. A `cautious` iteration takes one step and
+    does not relax, which makes it Chambolle and Pock's method in the metric σ max(power) + ρ DᵀD.
     """
 
     round_length = 10  # A certificate costs about one step.
     slack_worth = 100.0  # Higher than above, since ρ has no hold on the error in y.
+
+    cautious = False
 
     def __init__(
         self, misfit: Misfit, variation: Variation, x: Array, y: Array, power: Array
@@ -158,7 +174,8 @@ class _Nested:
         self.settled = x, self.y.copy()
 
     def step(self, penalty: float, relax: float) -> None:
-        self._denoise(penalty)
+        inner_steps, relax = (1, 1.0) if self.cautious else (_INNER_STEPS, relax)
+        self._denoise(penalty, inner_steps)
         ahead = np.subtract(self.denoised, self.x, out=self.work)
         self.x += relax * ahead
         ahead += self.denoised
@@ -173,12 +190,12 @@ class _Nested:
         self.data_step *= rebalance(moved_y, self.data_step * moved_x, round_number)
         return self.settled
 
-    def _denoise(self, penalty: float) -> None:
+    def _denoise(self, penalty: float, steps: int) -> None:
         curvature = self.data_step * self.power
         inverse_metric = -2 / (curvature.max() + penalty * self.roughness)
         linear = self.misfit.adjoint(self.y)
         linear -= curvature * self.x
-        for relax in [RELAXATION] * (_INNER_STEPS - 1) + [1.0]:
+        for relax in [RELAXATION] * (steps - 1) + [1.0]:
             gradient = self.variation.pull(self.work)
             gradient += linear
             gradient += curvature * self.denoised

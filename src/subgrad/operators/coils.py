@@ -28,7 +28,7 @@ class Coils(Operator):
             raise ValueError("maps holds NaN or infinity")
         shape = as_shape(maps.shape)
         self.maps = maps.astype(np.result_type(maps, float))
-        self.power = np.sum(abs(self.maps) ** 2, axis=0)
+        self.power = np.asarray(sum(coil.real**2 + coil.imag**2 for coil in self.maps))
         super().__init__(shape[1:], shape, self.maps.dtype, float(np.sqrt(self.power.max())))
 
     def apply(self, x: Array) -> Array:

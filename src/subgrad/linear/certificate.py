@@ -90,12 +90,15 @@ def certify(problem: Problem, point: Point, strengths: Array) -> Certificate:
         own, dual, sums = _meet_equations(problem, dual, strengths)
 
     errors = FEASIBLE * sums.norms
-    terms = problem.penalty.terms(strengths, point.coefs, sums.slopes, errors, data.spreads)
-    objectives = sums.losses + terms.values
-    gaps = terms.gaps + np.maximum(data.total(_loss_gaps, loss, dual, terms.scales), 0.0)
-    # No loss or penalty is negative, so duals of 0 prove a bound of 0.
-    proved = (np.abs(sums.imbalances).max(axis=1) <= errors) & (gaps <= objectives)
-    gaps, scales = np.where(proved, gaps, objectives), terms.scales * proved
+    # Duals that miss the intercepts' equations prove nothing, but duals of 0 always do.
+    balanced = np.abs(sums.imbalances).max(axis=1) <= errors
+    slopes = sums.slopes if balanced.all() else sums.slopes * balanced[:, None]
+    terms = problem.penalty.terms(strengths, point.coefs, slopes, errors, data.spreads)
+    objectives, scales = sums.losses + terms.values, terms.scales * balanced
+    gaps = terms.gaps + np.maximum(data.total(_loss_gaps, loss, dual, scales), 0.0)
+    # No loss or penalty is negative, so 0 is a bound too.
+    useful = gaps <= objectives
+    gaps, scales = np.where(useful, gaps, objectives), scales * useful
 
     size = np.minimum(terms.sizes, _LARGEST_CANCELLATION * data.y_spread)
     rounding = loss.rounding(_SCORE_ERROR * (data.y_spread + size), sums.norms)

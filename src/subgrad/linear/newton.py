@@ -26,6 +26,9 @@ _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-10
 _FIRST_SWEEPS = 12
 # A model is only so good a guide, and is not worth minimising more finely than this.
 _FINEST_REDUCTION = 0.02
+# With this many coordinates a Gram matrix costs more than the rest of a step, and serves again
+# after a step that multiplied the gap by no more than this.
+_KEEP_FROM_SIZE, _KEEP_IF_REDUCED = 24, 0.12
 # Armijo's rule: a step must bring this part of the decrease that its slope promises.
 _SUFFICIENT_DECREASE = 1e-4
 _MAX_SHORTENINGS = 60
@@ -38,9 +41,10 @@ class ProximalNewton(Subproblem):
 
     def __init__(self) -> None:
         self._damping, self._sweeps = _FIRST_DAMPING, float(_FIRST_SWEEPS)
+        self._kept: QuadraticModel | None = None
 
     def grow(self, problem: Problem, kept: int) -> None:
-        self.problem = problem
+        self.problem, self._kept = problem, None
 
     def solve(self, strength: float, trail: list[Solved], accuracy: float, budget: int) -> Outcome:
         problem, last = self.problem, trail[-1]
@@ -53,6 +57,7 @@ class ProximalNewton(Subproblem):
             steps += 1
             moved = self._step(strength, point, gradient, accuracy, gap)
             if moved is None:
+                self._kept = None
                 break
             if heading is not Trend.RECEDING:
                 heading = trend(problem, strength, point, moved)
@@ -60,9 +65,9 @@ class ProximalNewton(Subproblem):
             previous_gap, gap = gap, self._gap(strength, point, gradient)
             if heading is Trend.RECEDING and gradient.loss <= accuracy:
                 break
-            at_rounding = gap >= previous_gap and math.isclose(
-                gradient.loss, before.loss, rel_tol=1e-15
-            )
+            self._judge_model(gap / previous_gap if previous_gap else 0.0)
+            unchanged = abs(gradient.loss - before.loss) <= self._noise(point, gradient)
+            at_rounding = gap >= previous_gap and unchanged
             if (gap <= accuracy and heading is not Trend.DRIFTING) or at_rounding:
                 break
         solved = Solved(strength, point.coefs[0], point.intercepts[0], *gradient[:2])
@@ -73,10 +78,23 @@ class ProximalNewton(Subproblem):
         imbalance = np.abs(gradient.intercept_slopes).max()
         return gap + imbalance / gradient.dual_norm if imbalance else gap
 
+    def _noise(self, point: Point, gradient: Gradient) -> float:
+        """The rounding error of the mean loss."""
+        terms = np.abs(point.coefs[0]) @ self.problem.spreads
+        return 8 * EPS * (gradient.loss + terms * gradient.dual_norm)
+
+    def _judge_model(self, reduction: float) -> None:
+        """Keep a Gram matrix for the next step only while its steps cut the gap well."""
+        if not reduction <= _KEEP_IF_REDUCED:
+            self._kept = None
+
     def _step(
         self, strength: float, point: Point, gradient: Gradient, accuracy: float, gap: float
     ) -> Point | None:
-        penalty, model = self.problem.penalty, self._model(point, self._damping)
+        penalty, model = self.problem.penalty, self._kept or self._model(point, self._damping)
+        # Where a pass over the rows is the cost, a fresh matrix comes with it.
+        worth_keeping = self.problem.data.in_memory and penalty.size >= _KEEP_FROM_SIZE
+        self._kept = model if model.matrix is not None and worth_keeping else None
         coefs = point.coefs[0].copy()
         slopes = model.eliminate_intercepts(gradient.slopes, gradient.intercept_slopes)
         precision = Precision.towards(accuracy, gap, 4 * EPS * gradient.dual_norm)
@@ -115,7 +133,7 @@ class ProximalNewton(Subproblem):
         change, shift = target.coefs - point.coefs, target.intercepts - point.intercepts
         promised = gradient.slopes @ change[0] + gradient.intercept_slopes @ shift[0]
         promised -= strength * penalty.increase(point.coefs[0], target.coefs[0])
-        length, trial = 1.0, target
+        length, trial, noise = 1.0, target, self._noise(point, gradient)
         for _ in range(_MAX_SHORTENINGS):
             factor = 0.1 if length == 1 else 1 / math.sqrt(length)
             damping = min(max(factor * self._damping, _LEAST_DAMPING), 1.0)
@@ -123,11 +141,12 @@ class ProximalNewton(Subproblem):
                 self._look_ahead(strength, point, trial, damping, seems_last)
             increase = self.problem.mean_loss(trial)[0] - gradient.loss
             increase += strength * penalty.increase(point.coefs[0], trial.coefs[0])
-            if increase <= 8 * EPS * gradient.loss - _SUFFICIENT_DECREASE * length * promised:
+            if increase <= noise - _SUFFICIENT_DECREASE * length * promised:
                 self._damping = damping
                 return trial
             # The minimum of the parabola through what is known, within safe limits.
             best = 0.5 * length * promised / (increase + length * promised)
+            self._kept = None
             length *= min(best, 0.5) if best > 0.1 else 0.1
             coefs = penalty.nearest(point.coefs + length * change)
             trial = Point(coefs, point.intercepts + length * shift)

@@ -114,6 +114,19 @@ class Penalty:
         stop_at_kinks(self.box, self.groups, coefs, moved)
         return moved
 
+    def first_kink(self, coefs: Array, change: Array) -> float:
+        """The multiple of `change`, and a hair more, at which `advance` first stops something."""
+        box = self.box
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            lengths = [(box.lower - coefs) / change, (box.upper - coefs) / change]
+            lengths.append(-coefs * (box.l1 > 0) / change)
+            if self.groups is not None:
+                weighted = self.radii**2 * coefs
+                along = group_sums(self.groups, weighted * change)
+                lengths.append(-group_sums(self.groups, weighted * coefs) / along)
+        ahead = np.concatenate(lengths)
+        return (1 + 1e-12) * ahead.min(where=ahead > 0, initial=math.inf)
+
     def increase(self, coefs: Array, moved: Array) -> float:
         """The penalty at `moved` less that at `coefs`, without cancelling."""
         return penalty_increase(self.box, self.groups, coefs, moved)

@@ -35,7 +35,9 @@ class WorkingSet:
         if least_strength == 0 or self._is_small():
             self._take_all()
         else:
-            kept = (problem.penalty.kink_sizes == 0) | (coefs != 0)
+            # A group's norm has no kink once any of it is away from 0.
+            penalty = problem.penalty
+            kept = (penalty.kink_sizes == 0) | (coefs != 0) | (penalty.stiffness(coefs) > 0)
             self._take(np.flatnonzero(kept.reshape(problem.loss.outputs, -1).any(axis=0)))
 
     @property

@@ -15,7 +15,7 @@ from subgrad.arrays import EPS, Array
 from subgrad.compiled import inline, lean_kernel
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.cholesky import (
-    DEPENDENT,
+    CLEAR_PIVOT,
     add_row,
     append_column,
     delete_column,
@@ -32,8 +32,8 @@ _LARGE_FACTOR, _RIDGE_DRIFT = 96, 1.6
 _WORK_PER_CALL = 1e9
 # Steps on one face: more would only chase rounding errors.
 _MAX_REFINEMENTS = 12
-# The slope of a dependent column sums the errors of many others, so it must show this much more.
-_DEPENDENT_MARGIN = 100.0
+# A dependent column enters only if its slope is this many rounding errors from its mix's.
+_DEPENDENT_MARGIN = 8.0
 
 
 class ActiveSet:
@@ -102,7 +102,7 @@ class ActiveSet:
             factor = np.linalg.cholesky(block, upper=True)
         except np.linalg.LinAlgError:
             return  # the kernel sorts out dependent columns, one at a time
-        if np.all(factor.diagonal() ** 2 > DEPENDENT * block.diagonal()):
+        if np.all(factor.diagonal() ** 2 > CLEAR_PIVOT * block.diagonal()):
             self._count = count = active.size
             self._factor[:count, :count], self._active[:count] = factor, active
 
@@ -141,12 +141,10 @@ def _descend(
         is_active[active[a]] = True
 
     decrease, work, previous_fit = 0.0, 0.0, 0.0
+    rounding = noise  # of a slope, over its root; it grows with each step
     refinements, starting, settled = 0, True, False
     while work < _WORK_PER_CALL:
         # How far each slope is from the penalty's subdifferential, in units of its tolerance.
-        rounding = noise
-        for j in range(size):
-            rounding += 2 * EPS * roots[j] * abs(coefs[j])
         worst_active = 0.0
         for j in range(size):
             left, right = box.at(j).times(strength).slopes(coefs[j])
@@ -171,16 +169,19 @@ def _descend(
                     break
             elif is_active[j] or on_kink[j]:
                 continue
-            # One dependent column may enter: its step runs along a null direction to a kink.
-            forced = admitting and count == before
-            forced &= abs(residuals[j]) > _DEPENDENT_MARGIN * rounding * roots[j]
-            ridge = ridge_strength * box.l2[j]
-            independent = append_column(factor, count, gram, active, j, ridge, newton)
+            mix_size = append_column(factor, count, gram, active, j, ridge_strength * box.l2[j], newton)
             work += count * count / 2
-            if independent or forced:
+            # One dependent column may enter: its step runs along a null direction to a kink.
+            forced = mix_size > 0 and admitting and count == before
+            if forced:
+                unexplained = residuals[j]
+                for a in range(count):
+                    unexplained -= newton[a] * residuals[active[a]]
+                forced = abs(unexplained) > _DEPENDENT_MARGIN * rounding * mix_size
+            if forced or mix_size == 0:
                 active[count], is_active[j] = j, True
                 count += 1
-            if forced and not independent:
+            if forced:
                 break
             urgency[j] = 0.0
         if admitting and count == before and (worst_active <= 1 or refinements >= _MAX_REFINEMENTS):
@@ -222,17 +223,17 @@ def _descend(
             add_row(image, direction[j], gram, j, 0, size)
         work += (count + 50) * (count + size) + 10_000
 
-        descent = curvature = least_curvature = 0.0
+        descent = curvature = reach = 0.0
         limit, blocking = math.inf, -1
         for j in active[:count]:
             descent += residuals[j] * direction[j]
             curvature += direction[j] * (image[j] + strength * box.l2[j] * direction[j])
-            least_curvature += 4 * EPS * (roots[j] * direction[j]) ** 2
+            reach += roots[j] * abs(direction[j])
             if direction[j] != 0:
                 kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])
                 if (kink - coefs[j]) / direction[j] < limit:
                     limit, blocking = (kink - coefs[j]) / direction[j], j
-        curvature = max(curvature, least_curvature)
+        curvature = max(curvature, EPS * reach**2)
         step = min(descent / curvature, limit) if descent > 0 else 0.0
         for j in active[:count]:
             kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])
@@ -241,6 +242,7 @@ def _descend(
             coefs[j] = kink if reached else moved
         for j in range(size):
             slopes[j] -= step * image[j]
+        rounding += EPS * step * reach
         decrease += step * (descent - 0.5 * step * curvature)
         settled, previous_fit = step < limit or step == 0, fit if step > 0 else 0.0
         refinements = 0 if entered else refinements + settled

@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from subgrad.arrays import Array
+from subgrad.arrays import EPS, Array
 from subgrad.compiled import inline
 
-# A column is dependent if less than this part of its squared norm lies outside the others' span.
-DEPENDENT = 1e-10
-# A smaller pivot than this is rounding error, and may even be negative.
-_LEAST_PIVOT = 1e-15
+# A pivot with this part of its column's square is safely above its own rounding error.
+CLEAR_PIVOT = 1e-6
+# A column is dependent if its pivot is within this many rounding errors of 0.
+_DEPENDENT = 300.0
 
 
 @inline
@@ -35,6 +35,11 @@ def _solve_transposed(factor: Array, count: int, vector: Array) -> None:
 def solve_in_place(factor: Array, count: int, vector: Array) -> None:
     """vector ← (RᵀR)⁻¹ vector."""
     _solve_transposed(factor, count, vector)
+    _solve_upper(factor, count, vector)
+
+
+@inline
+def _solve_upper(factor: Array, count: int, vector: Array) -> None:
     for i in range(count - 1, -1, -1):
         known = 0.0
         for j in range(np.uint64(i + 1), np.uint64(count)):
@@ -45,8 +50,12 @@ def solve_in_place(factor: Array, count: int, vector: Array) -> None:
 @inline
 def append_column(
     factor: Array, count: int, gram: Array, active: Array, new: int, ridge: float, scratch: Array
-) -> bool:
-    """Write column `count` of R for coordinate `new`, and say whether it is independent."""
+) -> float:
+    """Write column `count` of R for coordinate `new`.
+
+    Returns 0 if the column is independent. Otherwise `scratch` holds the mix of the active
+    columns that makes it up, and the result is the summed size of that mix and the column.
+    """
     for a in range(count):
         scratch[a] = gram[new, active[a]]
     _solve_transposed(factor, count, scratch)
@@ -54,8 +63,15 @@ def append_column(
     for a in range(count):
         factor[a, count] = scratch[a]
         pivot -= scratch[a] ** 2
-    factor[count, count] = math.sqrt(max(pivot, _LEAST_PIVOT * square, 1e-300))
-    return pivot > DEPENDENT * square
+    size = 0.0
+    if pivot <= CLEAR_PIVOT * square:
+        _solve_upper(factor, count, scratch)
+        size = math.sqrt(max(square, 1e-280))
+        for a in range(count):
+            size += abs(scratch[a]) * math.sqrt(gram[active[a], active[a]])
+    error = EPS * size * size
+    factor[count, count] = math.sqrt(max(pivot, error))
+    return size if pivot <= _DEPENDENT * error else 0.0
 
 
 @inline

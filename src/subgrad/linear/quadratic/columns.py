@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.face import newton_direction
 from subgrad.linear.quadratic.gram import intercept_border
 from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inverse
+from subgrad.linear.quadratic.row_solver import is_wide, row_solver
 from subgrad.linear.quadratic.sweeps import Sweeper, follow
 
 # After this many sweeps the caller looks again, and may turn to a Gram matrix.
@@ -137,6 +139,19 @@ class ColumnModel(QuadraticModel):
         forces = self._forces(change)
         forces -= self._curvature.apply((self._inverse @ forces.sum(axis=1))[:, None])
         return self._design.correlate(forces).ravel()
+
+    def solver_by_rows(self, inverses: Array) -> Callable[[Array], Array] | None:
+        design, (diagonal, shares) = self._design, self._curvature
+        inverses = inverses.reshape(len(diagonal), -1)
+        if not is_wide(design, np.count_nonzero(inverses) / len(diagonal)):
+            return None
+        # Many classes are taken one at a time, as if they did not interact.
+        weights = diagonal if shares is None else diagonal * (1 - shares)
+        centred = shares is None and bool(self._corner.any())
+        solvers = [row_solver(design, *own, centred) for own in zip(weights, inverses, strict=True)]
+        return lambda vector: np.concatenate(
+            [solve(part) for solve, part in zip(solvers, np.split(vector, len(solvers)), strict=True)]
+        )
 
     def follow(self, change: Array, slopes: Array) -> None:
         follow(self.tracker(), change, slopes)

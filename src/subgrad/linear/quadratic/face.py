@@ -1,7 +1,8 @@
 """Newton's step on the face of the coordinates that are between kinks."""
 
+from functools import partial
+
 import numpy as np
-import scipy.sparse.linalg
 
 from subgrad.arrays import Array
 from subgrad.linear.groups import group_sums, spread_over_members
@@ -17,6 +18,8 @@ _RIDGE = 1e-12
 # With a ridge, most eigenvalues are the ridge's own. Scaling by the whole diagonal would scatter
 # them; this part of it still tames columns in wild units.
 _DIAGONAL_SHARE = 0.01
+# A solve through the rows cancels, unless the ridge is at least this part of the diagonal.
+_CANCELLING = 1e-9
 
 
 def newton_price(model: QuadraticModel, coefs: Array) -> float:
@@ -55,17 +58,24 @@ def newton_direction(
         direction[face] = scales * np.linalg.solve(scaled, scales * residual[face])
         return direction
 
-    scales = smooth / np.sqrt(np.where(smooth, ridge + _DIAGONAL_SHARE * model.diagonal, 1.0))
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    def multiply(vector: Array) -> Array:
+    def multiply(change: Array) -> Array:
         model.sweeps += 1
-        change = scales * vector
         image = model.product(change) + ridge * change
         if groups is not None:
             image -= radial * spread_over_members(groups, group_sums(groups, radial * change))
-        return scales * image
+        return smooth * image
 
-    operator = scipy.sparse.linalg.LinearOperator((coefs.size,) * 2, multiply, dtype=np.float64)
+    def inverses(share: float) -> Array:
+        return smooth / np.where(smooth, ridge + share * model.diagonal, 1.0)
+
+    # CG judges its residual in the units that it is given, so the system is scaled first.
+    scales, solver = np.sqrt(inverses(_DIAGONAL_SHARE)), model.solver_by_rows(inverses(_CANCELLING))
+    units = smooth / np.where(smooth, scales, 1.0)
+    operator = partial(LinearOperator, (coefs.size,) * 2, dtype=np.float64)
+    system = operator(lambda x: scales * multiply(scales * x))
+    preconditioner = solver and operator(lambda x: units * solver(units * x))
     limit = _MAX_ITERATIONS * (10 if penalty.is_smooth else 1)
-    solution, _ = scipy.sparse.linalg.cg(operator, scales * residual, rtol=reduction, maxiter=limit)
+    solution, _ = cg(system, scales * residual, rtol=reduction, maxiter=limit, M=preconditioner)
     return scales * solution

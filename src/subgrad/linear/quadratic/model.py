@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -79,6 +80,10 @@ class QuadraticModel(ABC):
     @abstractmethod
     def product(self, change: Array) -> Array:
         """Q change."""
+
+    def solver_by_rows(self, inverses: Array) -> Callable[[Array], Array] | None:
+        """About (Q + diag(1 / inverses))⁻¹ where `inverses` > 0, if few rows make that cheap."""
+        return None
 
     def follow(self, change: Array, slopes: Array) -> None:
         """slopes -= Q change, perhaps only to single precision."""

@@ -25,6 +25,7 @@ _WINDOW = 7
 _STEPS = np.arange(_WINDOW - 1)
 # A Newton step that overshoots is quartered at most this many times.
 _MAX_SHORTENINGS = 12
+_MAX_NEWTON_STEPS = 50
 # Trackers may round in single precision, so slopes are taken afresh after this much reduction.
 _FINEST_REDUCTION = 1e-4
 
@@ -84,16 +85,29 @@ class Sweeper:
                 break
             _extrapolate(self._history, model.diagonal, self._overlaps, _STEPS, descent.proposal)
             _try_proposal(tracker, trial, descent, groups)
-            if model.sweeps - last_newton >= newton_price(model, coefs):
-                current = slopes - model.product(coefs - start)
-                change = newton_direction(model, penalty, strength, coefs, current, 0.01)
-                for shortening in range(_MAX_SHORTENINGS):
-                    np.add(coefs, change / 4**shortening, out=descent.proposal)
-                    if _try_proposal(tracker, trial, descent, groups):
+            if model.sweeps - last_newton >= (price := newton_price(model, coefs)):
+                # Like the active-set method, go on at once from a step that a kink cut short.
+                for _ in range(1 + int(min(model.sweeps / (price + 1), _MAX_NEWTON_STEPS))):
+                    current = slopes - model.product(coefs - start)
+                    change = newton_direction(model, penalty, strength, coefs, current, 0.01)
+                    if not _search(tracker, trial, descent, penalty, change):
                         break
                 last_newton = model.sweeps
         follow(tracker, start[:0], slopes)
         return converged
+
+
+def _search(
+    tracker: Tracker, trial: Tracker, descent: _Descent, penalty: Penalty, change: Array
+) -> bool:
+    """Take what lowers the objective of `change`, and say whether that met a kink."""
+    first_kink, length = penalty.first_kink(descent.coefs, change), 1.0
+    for shortening in range(_MAX_SHORTENINGS):
+        np.add(descent.coefs, length * change, out=descent.proposal)
+        if _try_proposal(tracker, trial, descent, penalty.groups):
+            return length >= first_kink
+        length = first_kink if length > first_kink and shortening > 1 else length / 4
+    return False
 
 
 @lean_kernel

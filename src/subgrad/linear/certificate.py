@@ -101,7 +101,7 @@ def certify(problem: Problem, point: Point, strengths: Array) -> Certificate:
     gaps, scales = np.where(useful, gaps, objectives), scales * useful
 
     size = np.minimum(terms.sizes, _LARGEST_CANCELLATION * data.y_spread)
-    rounding = loss.rounding(_SCORE_ERROR * (data.y_spread + size), sums.norms)
+    rounding = loss.rounding(_SCORE_ERROR * (data.y_spread + size), sums.losses)
     steps = step.intercepts
     return Certificate(objectives, gaps, rounding, own.losses, own.slopes, steps, dual, scales)
 
@@ -133,10 +133,8 @@ def _meet_equations(
     targets, pinned = np.zeros(point.coefs.shape), np.zeros(point.coefs.shape, bool)
     for b, strength in enumerate(strengths):
         if (barely := problem.barely_penalised(strength)) is not None:
-            gradient, exists = penalty.gradient(point.coefs[b])
-            box, coefs = penalty.box, point.coefs[b]
-            exists = exists if strength > 0 else (box.lower < coefs) & (coefs < box.upper)
-            targets[b], pinned[b] = strength * gradient, barely & exists
+            targets[b], exists = penalty.gradient(point.coefs[b], strength)
+            pinned[b] = barely & exists
             problem.data.rehearse(
                 _correction_model, problem, point, b, pinned[b].reshape(-1, width)
             )

@@ -89,9 +89,9 @@ class Loss(ABC):
         """The order of the duals of a model that has learnt nothing."""
         return 1.0
 
-    def rounding(self, score_error: Array, dual_norm: Array) -> Array:
+    def rounding(self, score_error: Array, mean_loss: Array) -> Array:
         """How far the mean loss moves when the scores are off by `score_error`."""
-        return np.zeros_like(dual_norm)
+        return np.zeros_like(mean_loss)
 
     def margins(self, scores: Array, y: Array) -> Array:
         """What a loss that `can_recede` decreases in."""
@@ -143,11 +143,12 @@ class ResidualLoss(Loss):
         widest = max(self.box.upper, -self.box.lower)
         return min(widest, y_spread / self.box.l2) if self.is_smooth else widest
 
-    def rounding(self, score_error: Array, dual_norm: Array) -> Array:
+    def rounding(self, score_error: Array, mean_loss: Array) -> Array:
         widest = max(self.box.upper, -self.box.lower)
         if not self.is_smooth:
             return score_error * widest
-        return score_error * np.minimum(dual_norm + score_error / self.box.l2, widest)
+        slope = np.sqrt(2 * mean_loss / self.box.l2) + score_error / self.box.l2
+        return score_error * np.minimum(slope, widest)
 
 
 def squared_loss() -> ResidualLoss:

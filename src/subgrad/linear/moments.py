@@ -13,7 +13,7 @@ from itertools import groupby
 
 import numpy as np
 
-from subgrad.arrays import Array
+from subgrad.arrays import EPS, Array
 from subgrad.linear.certificate import DualPoint
 from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.design import ColumnStatistics
@@ -22,9 +22,9 @@ from subgrad.linear.problem import Problem
 from subgrad.linear.smooth import iterate_smooth
 from subgrad.result import proves_optimal
 
-# The error allowed for in each moment, over the product of its two spreads. Half is added to the
-# diagonal, so that dependent columns still have a factor; rounding takes far less than the rest.
-_ERROR = 2e-13
+# Half of the error allowed for in the moments is added to their diagonal, so that dependent
+# columns still have a factor. Rounding takes the rest, at most.
+_LEAST_ERROR = 2e-13
 # Moments cost about as much as one pass for each of this many columns. A path takes about 20
 # passes, and a single fit 5.
 _COLUMNS_PER_PASS = 40
@@ -78,7 +78,7 @@ def iterate_moments(
     data = problem.data
     if data.moments is None:
         data.moments = data.total(moments_of)[:-1, :-1]
-    table = _square_table(data.moments)
+    table = _square_table(data.moments, _error(data))
     if table is None:
         return
     small = Problem(table, problem.loss, problem.penalty)
@@ -91,20 +91,31 @@ def iterate_moments(
 def stand_in(problem: Problem) -> Problem:
     """A problem with the same slopes to rounding that needs no pass, or else `problem` itself."""
     known = problem.data.moments if problem.loss.is_quadratic else None
-    table = None if known is None else _square_table(known)
+    table = None if known is None else _square_table(known, _error(problem.data))
     return problem if table is None else Problem(table, problem.loss, problem.penalty)
 
 
-def _square_table(moments: Array) -> Rows | None:
+def _error(data: Data) -> float:
+    """The error allowed for in each moment, over the product of its two spreads."""
+    count = data.shape[0]
+    if not data.is_sparse:
+        return _LEAST_ERROR + EPS * count / 2000  # summed in runs of about 1000 rows
+    # Sparse sums run straight through, and their centring cancels.
+    varying = data.spreads > 0
+    offsets = data.statistics.means[varying] * data.has_intercept / data.spreads[varying]
+    return _LEAST_ERROR + EPS * count / 4 * (1 + np.minimum(offsets**2, count).max(initial=0.0))
+
+
+def _square_table(moments: Array, error: float) -> Rows | None:
     size, squares = len(moments), moments.diagonal()
     # A column of zeros gets a pivot of its own, and loses it again below.
-    raised = moments + np.diag(np.where(squares > 0, _ERROR / 2 * squares, 1.0))
+    raised = moments + np.diag(np.where(squares > 0, error / 2 * squares, 1.0))
     try:
         factor = np.linalg.cholesky(raised, upper=True) * (squares > 0) * np.sqrt(size)
     except np.linalg.LinAlgError:
         return None
     table = Rows(factor[:, :-1], factor[:, -1], None, intercept=False, centre_y=False)
-    table.moments = moments + np.diag(_ERROR / 2 * squares)
+    table.moments = moments + np.diag(error / 2 * squares)
     return table
 
 
@@ -119,7 +130,7 @@ def _widen(
     size = np.abs(point.coefs) @ data.spreads + data.y_spread
     # Each slope may be off by this much times its column's spread. To stay feasible, the duals
     # must shrink by the part that this is of a kink, or pay its square over a ridge.
-    slope_errors = _ERROR * size
+    slope_errors = _error(data) * size
     varying = data.spreads > 0
     spreads, kinks, ridges = (
         data.spreads[varying],

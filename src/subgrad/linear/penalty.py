@@ -87,12 +87,18 @@ class Penalty:
         return self.box.l1 + self.radii
 
     @cached_property
+    def has_bounds(self) -> bool:
+        """Whether some bound is finite."""
+        return not (np.isinf(self.box.lower).all() and np.isinf(self.box.upper).all())
+
+    @cached_property
     def is_smooth(self) -> bool:
         """Whether there is neither a kink nor a bound."""
-        box = self.box
-        return not self.kink_sizes.any() and bool(
-            np.isinf(box.upper).all() & np.isinf(box.lower).all()
-        )
+        return not (self.kink_sizes.any() or self.has_bounds)
+
+    def is_smooth_at(self, strength: float) -> bool:
+        """At strength 0, only bounds count."""
+        return self.is_smooth or (strength == 0 and not self.has_bounds)
 
     @cached_property
     def has_ridge(self) -> bool:
@@ -139,13 +145,13 @@ class Penalty:
         inverses = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
         return self.radii**2 * spread_over_members(self.groups, inverses)
 
-    def gradient(self, coefs: Array) -> tuple[Array, Array]:
+    def gradient(self, coefs: Array, strength: float = 1.0) -> tuple[Array, Array]:
         """The partial derivatives, and which of them exist."""
         box, stiffness = self.box, self.stiffness(coefs)
-        exists = (box.lower < coefs) & (coefs < box.upper) & ((coefs != 0) | (box.l1 == 0))
-        if self.groups is not None:
-            exists &= (stiffness > 0) | (self.radii == 0)
-        return box.l1 * np.sign(coefs) + (box.l2 + stiffness) * coefs, exists
+        exists = (box.lower < coefs) & (coefs < box.upper)
+        if strength > 0:
+            exists &= ((coefs != 0) | (box.l1 == 0)) & ((stiffness > 0) | (self.radii == 0))
+        return strength * (box.l1 * np.sign(coefs) + (box.l2 + stiffness) * coefs), exists
 
     def entry_strengths(self, slopes: Array) -> Array:
         """For each column at 0, the strength below which `slopes` would move it or its group."""

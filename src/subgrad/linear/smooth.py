@@ -38,6 +38,8 @@ _JUMP, _LOOSE, _MOSTLY_COMPLETE = 0.75, 0.15, 0.25
 _MARGIN, _TIGHTENING = 0.3, 0.03
 # Rounds in a row that gain nothing before a strength is given up.
 _PATIENCE = 4
+# Of objectives within this factor the later is kept, as its gap is likely the smaller.
+_TIE = 1 + 1e-12
 
 
 @dataclass(eq=False)
@@ -51,6 +53,7 @@ class _Attempt:
     solved: Solved | None = None
     steps: int = 0
     recedes: bool = False
+    best: Iterate | None = None
     best_objective: float = math.inf
     best_gap: float = math.inf
     idle_rounds: int = 0
@@ -103,7 +106,14 @@ def iterate_smooth(
             if attempt.place is not None:
                 status = attempt.judge(objectives[row], gaps[row], optimal[row], max_steps)
                 unfinished += [attempt] * (status is None)
-                yield Iterate(attempt.place, certificate, row, attempt.steps, status)
+                latest = Iterate(attempt.place, certificate, row, attempt.steps, status)
+                if attempt.best is None or latest.objective <= attempt.best.objective * _TIE:
+                    attempt.best = latest
+                yield (
+                    latest
+                    if optimal[row]
+                    else attempt.best._replace(steps=attempt.steps, status=status)
+                )
 
 
 def _first_point(problem: Problem, start: Point, working_set: WorkingSet) -> Solved:

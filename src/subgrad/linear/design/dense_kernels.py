@@ -9,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.compiled import difference, kernel, record
+from subgrad.compiled import difference, inline, kernel, record
+
+# Sums over rows are taken this many at a time, so that rounding does not grow with the rows.
+_RUN = 1024
 
 
 @record
@@ -66,23 +69,28 @@ def sums(
     lines: Array, by_column: bool, offsets: Array, weights: Array, start: int, stop: int
 ) -> Array:
     """What some lines add to Σ weights · x and Σ weights · x²."""
-    out = np.zeros((2, offsets.size))
-    firsts, seconds = out[0], out[1]
+    out, run = np.zeros((2, offsets.size)), np.zeros((2, offsets.size * (not by_column)))
+    firsts, seconds = run[0], run[1]
     for k in range(start, stop):
         line = lines[k]
         if by_column:
-            first = second = 0.0
-            for i in range(line.size):
-                x = difference(line[i], offsets[k])
-                first += weights[i] * x
-                second += weights[i] * x * x
-            firsts[k], seconds[k] = first, second
+            for begin in range(0, line.size, _RUN):
+                part, shares, first, second = line[begin : begin + _RUN], weights[begin:], 0.0, 0.0
+                for i in range(part.size):
+                    x = difference(part[i], offsets[k])
+                    first += shares[i] * x
+                    second += shares[i] * x * x
+                out[0, k] += first
+                out[1, k] += second
         else:
             weight = weights[k]
             for j in range(line.size):
                 x = difference(line[j], offsets[j])
                 firsts[j] += weight * x
                 seconds[j] += weight * x * x
+            if (stop - k) % _RUN == 1:
+                _flush(firsts, out[0])
+                _flush(seconds, out[1])
     return out
 
 
@@ -94,12 +102,16 @@ def line_dots(
     for k in range(start, stop):
         line, total = lines[k], 0.0
         if by_column:
-            for i in range(line.size):
-                total += difference(line[i], offsets[k]) * vector[i]
+            out[k] = 0.0
+            for begin in range(0, line.size, _RUN):
+                part, rest, total = line[begin : begin + _RUN], vector[begin:], 0.0
+                for i in range(part.size):
+                    total += difference(part[i], offsets[k]) * rest[i]
+                out[k] += total
         else:
             for j in range(line.size):
                 total += difference(line[j], offsets[j]) * vector[j]
-        out[k] = total
+            out[k] = total
 
 
 @kernel
@@ -107,19 +119,26 @@ def line_sum(
     lines: Array, by_column: bool, offsets: Array, vector: Array, start: int, stop: int
 ) -> Array:
     """Σ vector[k] · line k, for k from start to stop."""
-    out = np.zeros(lines.shape[1])
+    out, run = np.zeros(lines.shape[1]), np.zeros(lines.shape[1] * (not by_column))
     for k in range(start, stop):
         line, amount = lines[k], vector[k]
-        if amount == 0:
-            continue
-        if by_column:
+        if amount != 0 and by_column:
             offset = offsets[k]
             for i in range(line.size):
                 out[i] += amount * difference(line[i], offset)
-        else:
+        elif amount != 0:
             for j in range(line.size):
-                out[j] += amount * difference(line[j], offsets[j])
+                run[j] += amount * difference(line[j], offsets[j])
+        if (stop - k) % _RUN == 1:
+            _flush(run, out)
     return out
+
+
+@inline
+def _flush(run: Array, total: Array) -> None:
+    for j in range(run.size):
+        total[j] += run[j]
+        run[j] = 0.0
 
 
 @kernel

@@ -102,12 +102,15 @@ class SparseDesign(Design):
 
     def gram(self, weights: Array, first: int = 0) -> Array:
         width = self.shape[1]
-        half = np.zeros((width, width))
+        # With equal weights of 1, sums of dummy columns are exact.
+        half, heaviest = np.zeros((width, width)), weights.max() or 1.0
         for rows, lines in self._row_pieces():
             count = len(lines.starts) - 1
             work = _ENTRY_COST * int(lines.starts[-1]) ** 2 / (2 * count) - half.size
-            half += split_sum(partial(kernels.half_gram, lines, weights[rows], width), count, work)
-        return self._centre_gram(half[first:] + half.T[first:], weights)
+            half += split_sum(
+                partial(kernels.half_gram, lines, weights[rows] / heaviest, width), count, work
+            )
+        return self._centre_gram(heaviest * (half[first:] + half.T[first:]), weights)
 
     def select(self, columns: Array, earlier: SparseDesign | None = None) -> SparseDesign:
         kept = None if earlier is None else earlier._room

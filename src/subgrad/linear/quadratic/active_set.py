@@ -32,8 +32,9 @@ _LARGE_FACTOR, _RIDGE_DRIFT = 96, 1.6
 _WORK_PER_CALL = 1e9
 # Steps on one face: more would only chase rounding errors.
 _MAX_REFINEMENTS = 12
-# A dependent column enters only if its slope is this many rounding errors from its mix's.
-_DEPENDENT_MARGIN = 8.0
+# The loss is flat along a null direction. A slope that says otherwise is believed, as a sign that
+# the column is only nearly dependent, from this many rounding errors up.
+_DEPENDENT_MARGIN = 2000.0
 
 
 class ActiveSet:
@@ -93,7 +94,9 @@ class ActiveSet:
         self._count, self._ridge_strength = 0, strength
         if coefs.size < _LARGE_FACTOR:
             return
-        active = np.flatnonzero(penalty.gradient(coefs)[1] & (gram.diagonal()[: coefs.size] > 0))
+        active = np.flatnonzero(
+            penalty.gradient(coefs, strength)[1] & (gram.diagonal()[: coefs.size] > 0)
+        )
         if active.size < _LARGE_FACTOR:
             return
         block = gram[active][:, active]
@@ -169,15 +172,19 @@ def _descend(
                     break
             elif is_active[j] or on_kink[j]:
                 continue
-            mix_size = append_column(factor, count, gram, active, j, ridge_strength * box.l2[j], newton)
+            mix_size = append_column(
+                factor, count, gram, active, j, ridge_strength * box.l2[j], newton
+            )
             work += count * count / 2
             # One dependent column may enter: its step runs along a null direction to a kink.
             forced = mix_size > 0 and admitting and count == before
             if forced:
-                unexplained = residuals[j]
+                by_loss, by_both = slopes[j], residuals[j]
                 for a in range(count):
-                    unexplained -= newton[a] * residuals[active[a]]
-                forced = abs(unexplained) > _DEPENDENT_MARGIN * rounding * mix_size
+                    by_loss -= newton[a] * slopes[active[a]]
+                    by_both -= newton[a] * residuals[active[a]]
+                doubt = min(abs(by_loss), _DEPENDENT_MARGIN * rounding * mix_size)
+                forced = abs(by_both) > 2 * doubt + rounding * mix_size
             if forced or mix_size == 0:
                 active[count], is_active[j] = j, True
                 count += 1
@@ -233,7 +240,7 @@ def _descend(
                 kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])
                 if (kink - coefs[j]) / direction[j] < limit:
                     limit, blocking = (kink - coefs[j]) / direction[j], j
-        curvature = max(curvature, EPS * reach**2)
+        curvature = max(curvature, -4 * curvature, EPS * reach**2)  # below 0 it is all error
         step = min(descent / curvature, limit) if descent > 0 else 0.0
         for j in active[:count]:
             kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])

@@ -113,7 +113,7 @@ class ColumnModel(QuadraticModel):
     def minimise(
         self, penalty: Penalty, strength: float, coefs: Array, slopes: Array, precision: Precision
     ) -> None:
-        if penalty.is_smooth:
+        if penalty.is_smooth_at(strength):
             change = newton_direction(self, penalty, strength, coefs, slopes, precision.reduction)
             coefs += change
             slopes -= self.product(change)
@@ -150,11 +150,17 @@ class ColumnModel(QuadraticModel):
         centred = shares is None and bool(self._corner.any())
         solvers = [row_solver(design, *own, centred) for own in zip(weights, inverses, strict=True)]
         return lambda vector: np.concatenate(
-            [solve(part) for solve, part in zip(solvers, np.split(vector, len(solvers)), strict=True)]
+            [
+                solve(part)
+                for solve, part in zip(solvers, np.split(vector, len(solvers)), strict=True)
+            ]
         )
 
     def follow(self, change: Array, slopes: Array) -> None:
-        follow(self.tracker(), change, slopes)
+        if self._sweeper is None:  # nothing yet calls for the columns' copy
+            super().follow(change, slopes)
+        else:
+            follow(self.tracker(), change, slopes)
 
     def tracker(self) -> ColumnTracker:
         columns, weights, border, responses = self._for_trackers

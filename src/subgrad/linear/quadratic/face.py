@@ -36,11 +36,11 @@ def newton_direction(
     reduction: float,
 ) -> Array:
     """The step to the minimum of the second-order model of model + penalty on the face."""
-    gradient, smooth = penalty.gradient(coefs)
+    gradient, smooth = penalty.gradient(coefs, strength)
     stiffness, groups = penalty.stiffness(coefs), penalty.groups
     ridge = strength * (penalty.box.l2 + stiffness) + _RIDGE * model.diagonal
     smooth &= ridge > 0
-    residual = np.where(smooth, slopes - strength * gradient, 0.0)
+    residual = np.where(smooth, slopes - gradient, 0.0)
     # A group's norm is straight along the group's own direction: its Hessian is ridge - a aᵀ.
     radial = stiffness * coefs
     if groups is not None:
@@ -76,6 +76,6 @@ def newton_direction(
     operator = partial(LinearOperator, (coefs.size,) * 2, dtype=np.float64)
     system = operator(lambda x: scales * multiply(scales * x))
     preconditioner = solver and operator(lambda x: units * solver(units * x))
-    limit = _MAX_ITERATIONS * (10 if penalty.is_smooth else 1)
+    limit = _MAX_ITERATIONS * (10 if penalty.is_smooth_at(strength) else 1)
     solution, _ = cg(system, scales * residual, rtol=reduction, maxiter=limit, M=preconditioner)
     return scales * solution

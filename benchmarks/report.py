@@ -54,16 +54,16 @@ def write_page(results: Sequence[tuple[Suite, dict]], page: Path) -> None:
         }
         for suite, rows in results
     }
-    flat = sorted((ratio, name) for each in ratios.values() for name, ratio in each.items())
-    short = [(name, f"{ratio:.2f}×") for ratio, name in flat if ratio < _GOAL]
+    flat = sorted((r, title, name) for title, each in ratios.items() for name, r in each.items())
+    short = [(title, name, f"{ratio:.2f}×") for ratio, title, name in flat if ratio < _GOAL]
     rows = [row for _, rows in results for row in rows.values()]
     versions = {version for row in rows for version in row.get("versions", [])}
     _draw({title: list(each.values()) for title, each in ratios.items() if each}, page)
     text = Template(Path(__file__).with_name("page.md").read_text("utf-8")).substitute(
         races=len(flat),
         won=len(flat) - len(short),
-        lost=sum(ratio < 1 for ratio, _ in flat),
-        short=_table(["Workload", "Ratio"], short) or "There are none.",
+        lost=sum(ratio < 1 for ratio, *_ in flat),
+        short=_table(["Section", "Workload", "Ratio"], short) or "There are none.",
         suites="\n\n".join(_section(suite, rows) for suite, rows in results),
         machines=". ".join(sorted({row["machine"] for row in rows})),
         versions=", ".join(sorted(versions, key=str.lower)),

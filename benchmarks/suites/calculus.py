@@ -94,7 +94,7 @@ def quickest(*calls: Callable[[], Any], repeats: int = 7) -> list[float]:
 
 
 def expression_overhead(rows: int, columns: int, folder: Any) -> float:
-    """The time of `minimize`, less a millisecond, over that of `Lasso.fit`. Both fit an intercept."""
+    """The time of `minimize`, less a millisecond, over that of `Lasso.fit`."""
     import subgrad as sg
 
     A, b, penalty = lasso(rows, columns, 20)

@@ -19,6 +19,8 @@ from subgrad.vectors import full, length
 _MOST_BLOCKS = 16
 # A matrix this full is quicker to multiply as a dense array.
 _DENSE_SHARE = 0.25
+# Enough random products to tell the size of a row or column to within a factor of about two.
+_PROBES = 4
 
 
 class Block(NamedTuple):
@@ -286,19 +288,16 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def _absolute(block: Block) -> Any:
-    """|matrix|; for an operator that hides its entries, a stand-in with the same typical gain."""
+    """|matrix|; for an operator that hides its entries, a stand-in of rank one."""
     if block.matrix is None:
         return None
     if not _is_opaque(block.matrix):
         return abs(block.written_out())
-    rows, columns = block.matrix.shape
-    gain = length(block.matrix.matvec(np.random.default_rng(0).choice([-1.0, 1.0], columns)))
-    return LinearOperator(
-        (rows, columns),
-        matvec=lambda x: np.full(rows, gain * length(x) / (rows * columns) ** 0.5),
-        rmatvec=lambda u: np.full(columns, gain * length(u) / (rows * columns) ** 0.5),
-        dtype=float,
-    )
+    # Products with random vectors reveal the lengths of its rows and of its columns.
+    random, (rows, columns) = np.random.default_rng(0), block.matrix.shape
+    down = np.abs(block.matrix.matmat(random.standard_normal((columns, _PROBES)))).mean(axis=1)
+    across = np.abs(block.matrix.rmatmat(random.standard_normal((rows, _PROBES)))).mean(axis=1)
+    return aslinearoperator(down[:, None]) @ aslinearoperator(across[None] / (length(across) or 1))
 
 
 def _is_opaque(matrix: Any) -> bool:

@@ -82,9 +82,15 @@ class Problem:
         return shaped(x, self.shape)
 
 
-def normalise(f: Any, x0: Any = None, constraints: Any = (), bounds: Any = None) -> Problem:
-    """The problem that these arguments of `minimize` describe."""
+def normalise(
+    f: Any, x0: Any = None, constraints: Any = (), bounds: Any = None, *, any_shape: bool = False
+) -> Problem:
+    """The problem that these arguments of `minimize` describe.
+
+    With `any_shape`, an oracle whose variable nothing describes is given a scalar one.
+    """
     f = as_function(f)
+    constraints = () if constraints is None else constraints
     constraints = list(constraints) if isinstance(constraints, Iterable) else [constraints]
     for constraint in constraints:
         if not isinstance(constraint, Constraint | Set):
@@ -96,6 +102,9 @@ def normalise(f: Any, x0: Any = None, constraints: Any = (), bounds: Any = None)
     regions += [] if bounds is None else [_box(bounds)]
     comparisons = [c for c in constraints if isinstance(c, Constraint)]
     x = _variable([f.variable, *(c.expression.variable for c in comparisons)], x0, regions)
+    if x is None and not any_shape:
+        raise ValueError("An oracle does not tell the shape of x, so minimize needs a start x0.")
+    x = Variable() if x is None else x
 
     flat = f.flatten(x) if f.variable is None else f.flat
     kept = [term for term in flat.terms if not isinstance(term.h, Indicator | Sublevel)]
@@ -115,7 +124,7 @@ def normalise(f: Any, x0: Any = None, constraints: Any = (), bounds: Any = None)
     )
 
 
-def _variable(candidates: list[Variable | None], x0: Any, regions: list[Set]) -> Variable:
+def _variable(candidates: list[Variable | None], x0: Any, regions: list[Set]) -> Variable | None:
     for variable in candidates:
         if variable is not None:
             return variable
@@ -124,7 +133,7 @@ def _variable(candidates: list[Variable | None], x0: Any, regions: list[Set]) ->
     for region in regions:
         if region.shape is not None:
             return Variable(region.shape)
-    raise ValueError("An oracle does not tell the shape of x, so minimize needs a start x0.")
+    return None
 
 
 def _box(bounds: Any) -> Set:
@@ -132,9 +141,13 @@ def _box(bounds: Any) -> Set:
         return bounds
     if hasattr(bounds, "lb"):
         return Box(np.squeeze(bounds.lb), np.squeeze(bounds.ub))
-    if not isinstance(bounds, Iterable) or len(ends := list(bounds)) != 2:
+    ends = list(bounds) if isinstance(bounds, Iterable) else []
+    # In two variables, SciPy's list of a pair for each would otherwise be misread in silence.
+    pairs = isinstance(bounds, list) and all(isinstance(e, tuple) and len(e) == 2 for e in ends)
+    if len(ends) != 2 or pairs:
         raise ValueError(
-            "bounds must be a pair (lower, upper); each is a number, an array or None."
+            "bounds must be a pair (lower, upper); each is a number, an array or None. For a "
+            "list with a pair for each entry, pass tuple(zip(*pairs))."
         )
     return Box(*ends)
 

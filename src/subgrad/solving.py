@@ -44,6 +44,8 @@ class Rule(NamedTuple):
     method: str
     applies: Callable[[Problem], Any]
     reason: str
+    # If the method has several engines, the function of the problem that names the one to run.
+    engine: str | None = None
 
 
 RULES = [
@@ -52,6 +54,7 @@ RULES = [
         linear_model.recognise,
         "it is a loss of A @ x plus a separable or group penalty, which runs on the compiled "
         "engines of the Lasso and the other estimators",
+        "subgrad.methods.engines:engine",
     ),
     Rule(
         "closed_form",
@@ -132,20 +135,25 @@ def minimize(
     return solve(problem, settings, **options)
 
 
-class Explanation(NamedTuple):
-    """Which method `minimize` picks, and why. It prints as a sentence."""
+class Explanation(str):
+    """A sentence that starts with the name of the `method`."""
 
-    method: str
-    reason: str
-
-    def __repr__(self) -> str:
-        return f"{self.method}: {self.reason}."
+    @property
+    def method(self) -> str:
+        return self.split(":")[0].split()[0]
 
 
 def explain(f: Any, x0: Any = None, *, constraints: Any = (), bounds: Any = None) -> Explanation:
-    """Which method `minimize` would pick for these arguments, and why."""
-    rule = _choose(normalise(f, x0, constraints, bounds))
-    return Explanation(rule.method, rule.reason)
+    """Which method `minimize` would pick for these arguments, and why.
+
+    >>> import subgrad as sg
+    >>> sg.explain(sg.norm2(sg.Variable(3) - 1))
+    'closed_form: its conjugate is exact, and gives the minimiser at once.'
+    """
+    problem = normalise(f, x0, constraints, bounds, any_shape=True)
+    rule = _choose(problem)
+    engine = f" ({pkgutil.resolve_name(rule.engine)(problem)})" if rule.engine else ""
+    return Explanation(f"{rule.method}{engine}: {rule.reason}.")
 
 
 def _choose(problem: Problem) -> Rule:

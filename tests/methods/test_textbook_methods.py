@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import subgrad as sg
 from subgrad.sets import Ball, Simplex
@@ -182,3 +182,30 @@ def test_complex_problems():
 def test_a_method_that_does_not_fit_says_what_does(method, f, advice):
     with pytest.raises(ValueError, match=f"{advice}.*auto"):
         sg.minimize(f, method=method)
+
+
+def test_huge_means_are_not_mistaken_for_convergence():
+    X = np.column_stack([A[:, 1:] + 1e8, np.ones(30)])
+    centred = X - np.append(np.full(7, 1e8), 0)
+    least = np.sum((centred @ np.linalg.lstsq(centred, b)[0] - b) ** 2)
+    for matrix in (X, aslinearoperator(X)):
+        result = sg.minimize(sg.sum_squares(matrix @ x - b))
+        assert (result.success, result.fun) == (True, pytest.approx(least, rel=1e-6))
+    assert not sg.minimize(sg.sum_squares(X @ x - b), method="fista", max_iter=500).success
+
+
+def test_a_vanishing_step_is_not_convergence():
+    def kinked(v):
+        across = np.sign(v[0] - v[1])
+        return abs(v[0]) + 3 * abs(v[0] - v[1]), [np.sign(v[0]) + 3 * across, -3 * across]
+
+    assert sg.minimize(sg.oracle(kinked), [3, 1.3], method="gradient").status == "stalled"
+    assert (
+        sg.minimize(SQUARES + sg.norm1(x), np.ones(8), method="ista", step=1e-30).status
+        == "stalled"
+    )
+
+
+def test_contradictions_are_infeasible():
+    for constraints in ([x >= 1, x <= 0], sg.norm2(x) <= -1):
+        assert sg.minimize(SQUARES, constraints=constraints).status == "infeasible"

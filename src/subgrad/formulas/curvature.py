@@ -11,6 +11,7 @@ from scipy import sparse
 
 from subgrad.arrays import EPS, Array
 from subgrad.formulas.term import Term
+from subgrad.maps import stack
 from subgrad.spectrum import largest_eigenvalue
 from subgrad.vectors import full
 
@@ -33,6 +34,16 @@ def gram(terms: Sequence[Term], weights: Sequence[Any], size: int) -> Array:
         part = part.toarray() if sparse.issparse(part) else part
         total = total + (part.real if term.map.real else part)
     return total
+
+
+def root(terms: Sequence[Term], weights: Sequence[Any]) -> Any:
+    """M with Mᴴ M = Σ Aᴴ W A, for diagonal W. If x is real, so is M."""
+    maps = [term.map.times(np.sqrt(w)) for term, w in zip(terms, weights, strict=True)]
+    matrix = stack(maps).explicit()
+    if maps[0].real and np.iscomplexobj(matrix):
+        join = sparse.vstack if sparse.issparse(matrix) else np.vstack
+        return join([matrix.real, matrix.imag])
+    return matrix
 
 
 def product(terms: Sequence[Term], weights: Sequence[Any]) -> Callable[[Array], Array]:

@@ -11,12 +11,12 @@ from scipy.sparse.linalg import spsolve
 
 from subgrad.arrays import EPS, Array, Values
 from subgrad.errors import NotExactError
-from subgrad.formulas.curvature import DENSE_SIZE
+from subgrad.formulas.curvature import DENSE_SIZE, root
 from subgrad.formulas.squares import Squares
 from subgrad.formulas.sums import Sum
 from subgrad.formulas.support import Indicator
 from subgrad.formulas.term import Term
-from subgrad.maps import LinearMap, stack
+from subgrad.maps import LinearMap
 from subgrad.sets import AffineSet
 
 
@@ -33,13 +33,7 @@ class LeastSquares:
 
     @cached_property
     def matrix(self) -> Any:
-        """M, with a real row for each part of a complex one if x is real."""
-        terms = self.total.terms
-        matrix = stack([term.map.times(np.sqrt(term.h.curvature[0])) for term in terms]).explicit()
-        if self.total.real and np.iscomplexobj(matrix):
-            join = sparse.vstack if sparse.issparse(matrix) else np.vstack
-            return join([matrix.real, matrix.imag])
-        return matrix
+        return root(self.total.terms, [term.h.curvature[0] for term in self.total.terms])
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from subgrad.errors import NotConvexError
 from subgrad.formulas import Indicator, Squares, Sublevel, Sum, Support, Term
 from subgrad.functions.affine import Affine, Variable
 from subgrad.functions.function import Function, as_function
+from subgrad.maps import LinearMap
 from subgrad.sets import Ball, Box, GroupBalls, L1Ball, NuclearBall, Point, Simplex, SpectralBall
 from subgrad.vectors import is_uniform, numbers
 
@@ -94,7 +95,15 @@ def _as_ball(flat: Sum) -> Term | None:
     if isinstance(h, Support) and isinstance(dual, Simplex):
         return within(Box.between(-np.inf, limit / dual.total))
     if limit < 0:
-        return None
+        # A function that is least at 0, where it is 0, cannot get there: 0 · x + 1 = 0 says so.
+        zero = np.zeros(term.map.rows)
+        is_norm = isinstance(h, Squares | Support) and not h.subgradient(zero).any()
+        nothing = LinearMap.of(np.zeros((1, flat.size)), flat.real)
+        return (
+            Term(Indicator(Box(0, 0) if flat.real else Point(0.0)), nothing, np.ones(1))
+            if is_norm
+            else None
+        )
     if isinstance(h, Squares):
         return weighted(Ball, limit**0.5, np.sqrt(h.weights))
     if not isinstance(h, Support) or not h.finite:

@@ -16,7 +16,7 @@ from subgrad.errors import NotConvexError, NotExactError
 from subgrad.formulas import BlackBox, Envelope, Formula, Squares, Sum, Support, Term
 from subgrad.formulas.merging import merge
 from subgrad.functions.affine import Affine, Variable
-from subgrad.sets import Ball, Point, Set
+from subgrad.sets import Ball, Set
 from subgrad.vectors import number, numbers, shaped, show
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Function:
     def gradient(self, x: Any) -> Any:
         """The gradient. At a kink there is none, and this raises."""
         slopes = None if self.is_smooth else self.subdifferential(x)
-        if slopes is None or slopes.is_empty or (isinstance(slopes, Point) and slopes.exact):
+        if slopes is None or slopes.is_empty or (slopes.exact and slopes.is_point()):
             return self.subgradient(x)
         raise NotExactError(
             f"The function is not known to be differentiable here: its subdifferential is "

@@ -20,6 +20,18 @@ from subgrad.vectors import ROUNDING
 
 def solve(problem: Problem, settings: Settings) -> Result:
     """`result.dual` has each row's weighted dual variable, as an estimator's does."""
+    model, compiled = _prepare(problem)
+    states = _states(problem, model, compiled, settings.tol)
+    with serial_blas if compiled.data.entries >= _THREADED else nullcontext():
+        return drive(states, linear.method_name(compiled), settings, output=problem.output)
+
+
+def engine(problem: Problem) -> str:
+    """The name of the engine that `solve` runs."""
+    return linear.method_name(_prepare(problem)[1])
+
+
+def _prepare(problem: Problem) -> tuple[LinearModel, linear.Problem]:
     model = recognise(problem)
     if model is None:
         raise ValueError(
@@ -33,10 +45,7 @@ def solve(problem: Problem, settings: Settings) -> Result:
     if not isfinite(rows.spreads.sum() + rows.y_spread):
         raise ValueError("The data are too large to square. Change their units.")
     fields = {name: values[scores.columns] for name, values in model.penalty.items()}
-    compiled = linear.Problem(rows, loss, linear.Penalty.build(scores.columns.size, **fields))
-    states = _states(problem, model, compiled, settings.tol)
-    with serial_blas if rows.entries >= _THREADED else nullcontext():
-        return drive(states, linear.method_name(compiled), settings, output=problem.output)
+    return model, linear.Problem(rows, loss, linear.Penalty.build(scores.columns.size, **fields))
 
 
 def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol: float) -> States:
@@ -44,11 +53,11 @@ def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol:
     scores, total, x = model.scores, float(model.loss.weights.sum()), problem.start
 
     def point(iterate: linear.Iterate) -> Array:
-        x = np.empty(problem.size)
+        x = np.zeros(problem.size)
         x[scores.columns] = iterate.coefs
         if scores.intercept is not None:
             (intercept,) = linear.uncentre(compiled, iterate.coefs[None], iterate.intercepts)
-            x[scores.intercept] = intercept / scores.unit
+            x[scores.intercept] += intercept / scores.unit
         return x
 
     yield State(x, problem.objective.value(x) if x.any() else problem.objective.at_origin)
@@ -57,7 +66,8 @@ def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol:
         start = None
         if problem.x0 is not None or own_tol < tol:
             intercept = 0.0 if scores.intercept is None else scores.unit * x[scores.intercept]
-            start = linear.warm_start(compiled, x[None, scores.columns], np.full(1, intercept))
+            coefs = np.where(scores.columns == scores.intercept, 0.0, x[scores.columns])
+            start = linear.warm_start(compiled, coefs[None], np.full(1, intercept))
         for iterate in linear.iterates(compiled, np.full(1, 1 / total), start, own_tol):
             x, fun = point(iterate), total * iterate.objective + model.constant
             gap = total * iterate.gap

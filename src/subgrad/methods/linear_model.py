@@ -20,7 +20,10 @@ from subgrad.vectors import full, is_uniform
 
 
 class Scores(NamedTuple):
-    """A x = row_scale * (X @ x[columns] + unit · x[intercept])."""
+    """A x = row_scale * (X @ x[columns] + unit · x[intercept]).
+
+    If the intercept is among the columns, it stands in for that constant column of X.
+    """
 
     X: Any
     columns: Array
@@ -100,6 +103,9 @@ def _readings(map: LinearMap, free: Array) -> Iterator[Scores]:
     first, *others = sorted(map.blocks, key=lambda block: block.matrix is None)
     columns = first.indices(map.size)
     if first.matrix is not None and not others and _covers(columns, map.size):
+        j = _constant_column(first.matrix, free[columns])
+        if j is not None:
+            yield Scores(first.matrix, columns, first.scale, columns[j], first.matrix[0, j])
         yield Scores(first.matrix, columns, first.scale)
     if first.matrix is not None and len(others) == 1 and others[0].matrix is None:
         picked, scale = others[0].indices(map.size), others[0].scale
@@ -114,6 +120,14 @@ def _readings(map: LinearMap, free: Array) -> Iterator[Scores]:
                     LinearMap.of(first.matrix).times(1 / ratio).explicit(), columns, scale, last
                 )
     yield Scores(map.explicit(), np.arange(map.size))
+
+
+def _constant_column(X: Any, free: Array) -> int | None:
+    """A free column of a dense X that is an intercept in all but name, and allows centring."""
+    if not isinstance(X, np.ndarray):
+        return None
+    candidates = np.flatnonzero(free & (X[0] != 0) & (X[0] == X[-1]) & (X[0] == X[len(X) // 2]))
+    return next((int(j) for j in candidates if np.all(X[:, j] == X[0, j])), None)
 
 
 def _covers(columns: Array, size: int) -> bool:

@@ -10,6 +10,7 @@ from math import inf, nan, sqrt
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from subgrad import steps
@@ -30,6 +31,8 @@ _LEAST_CURVATURE = 1e-9
 # A step that delivers this share has met no curvature, and may as well be longer.
 _STRAIGHT = 0.9
 _MOST_HALVINGS = 200
+# Past this conditioning, forming the Hessian has lost digits that its square root still has.
+_SQUARING_LOSES = 1e-11
 # Up to this many variables, a step takes a fraction of a second.
 _QUICK_SIZE = 1000
 
@@ -132,10 +135,17 @@ def _direction(here: Probe, bends: list[Any]) -> tuple[Array, Array | None]:
     diagonal = np.abs(hessian.diagonal())
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     values, vectors = np.linalg.eigh(hessian * scale * scale[:, None])
-    slopes = vectors.conj().T @ (scale * gradient)
     # Taking sizes makes it a descent direction even where an oracle is not convex.
-    curved = np.abs(values) > 8 * EPS * max(np.abs(values).max(), 1.0) * sqrt(f.size)
-    direction = -scale * (vectors[:, curved] @ (slopes[curved] / np.abs(values[curved])))
+    values, resolution = np.abs(values), 8 * EPS * sqrt(f.size)
+    if values.min() < _SQUARING_LOSES * values.max() and all(np.ndim(w) < 2 for w in weights):
+        root = curvature.root(f.terms, weights)
+        root = (root.toarray() if sparse.issparse(root) else root) * scale
+        _, values, rows = np.linalg.svd(root, full_matrices=len(root) < f.size)
+        values, vectors = np.pad(values, (0, f.size - values.size)) ** 2, rows.conj().T
+        resolution = (16 * resolution) ** 2
+    slopes = vectors.conj().T @ (scale * gradient)
+    curved = values > resolution * max(values.max(), 1.0)
+    direction = -scale * (vectors[:, curved] @ (slopes[curved] / values[curved]))
     flat = -scale * (vectors[:, ~curved] @ slopes[~curved])
     noise = length(scale * f.slope_error(here.x)) if not curved.all() else 0.0
     return direction, flat if length(slopes[~curved]) > noise else None

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import count
-from math import inf, isfinite, nan
+from math import inf, nan
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from subgrad.methods.driver import OUT_OF_STEPS, Settings, State, States, Stop, 
 from subgrad.methods.feasible import FeasibleSet
 from subgrad.problem import Problem
 from subgrad.result import Result
-from subgrad.sets import Point
 from subgrad.stopping import until
 from subgrad.vectors import inner, length, number, numbers
 
@@ -70,9 +69,7 @@ def iterates(
     for k in count():
         fun, g = oracle(x)
         slope = length(g)
-        state = State(
-            x, fun if isfinite(fun) else nan, bound if slope else fun, step=step, gradient=g
-        )
+        state = State(x, fun if fun < inf else nan, bound if slope else fun, step=step, gradient=g)
         if optimum is not None:
             state.residual = (fun - optimum) / (abs(fun) or 1.0)
         yield state
@@ -121,7 +118,7 @@ def _choosing(problem: Problem, at_kink: Any) -> Oracle:
 
     def oracle(x: Array) -> tuple[float, Array]:
         slopes = f.subgradients(x, problem.shape)
-        if isinstance(slopes, Point):
+        if slopes.is_point():
             return f.first_order(x)
         if isinstance(at_kink, str) and at_kink == "least_norm":
             return f.value(x), slopes.nearest(np.zeros_like(x))

@@ -15,12 +15,13 @@ from subgrad.maps import LinearMap
 from subgrad.sets.base import Set
 from subgrad.sets.boxes import Box, Empty, Point
 from subgrad.sets.nearest import Enough, by_corners, in_sum
-from subgrad.vectors import TOLERANCE, full, inner, length
+from subgrad.vectors import TOLERANCE, full, inner, length, show
 
 # Projections on these sets are computed by iteration, and are good to about this much.
 _ACCURACY = 1e-11
 # On a curved side that is also ruled, as a hull's may be, they keep only half the digits.
 _WORST_ACCURACY = 1e-7
+_VECTORS_SHOWN = 4
 
 
 class _Compound(Set):
@@ -54,6 +55,16 @@ class Image(_Compound):
         self.base, self.map, self.polyhedral = base, map, base.polyhedral
 
     def describe(self) -> str:
+        from subgrad.sets.polyhedra import ConvexHull, Simplex
+
+        if self.map.rows <= _VECTORS_SHOWN and not self.map.is_complex:
+            vectors = self.map.dense()
+            if isinstance(self.base, Simplex):
+                return ConvexHull(self.base.total * vectors).describe()
+            if isinstance(self.base, Box):
+                ends = (full(end, self.map.rows) for end in self.base.ends)
+                sides = zip(*ends, vectors, strict=True)
+                return " + ".join(f"{Box.between(a, b)}·{show(v)}" for a, b, v in sides)
         return f"image of {self.base.describe()}"
 
     def approach(self, z: Array, enough: Enough) -> Array:
@@ -233,6 +244,9 @@ def _image_of_box(box: Box, map: LinearMap) -> Set:
         lower, upper = (np.bincount(columns, end, map.size) for end in np.sort(ends, axis=0))
         return Box.between(lower, upper)
     free = lower < upper
+    if free.any() and not map.matrix_free:
+        idle = map.magnitude(np.ones(map.size)) == 0
+        free, lower = free & ~idle, np.where(idle, 0.0, lower)
     parts: list[Set] = [Point(map.adjoint(np.where(free, 0.0, lower)))]
     if free.any():
         parts.append(Image(Box.between(lower[free], upper[free]), map.take(np.flatnonzero(free))))

@@ -10,7 +10,7 @@ import numpy as np
 from subgrad.arrays import Array, Values
 from subgrad.errors import NotExactError
 from subgrad.maps import LinearMap
-from subgrad.vectors import TOLERANCE, Shape, full, inner, length, number, numbers, shaped
+from subgrad.vectors import ROUNDING, TOLERANCE, Shape, full, inner, length, number, numbers, shaped
 
 
 class Set:
@@ -66,6 +66,14 @@ class Set:
         if self.is_empty:
             raise ValueError("The set is empty, so it has no ends.")
         return 0.0 - self.support(-1.0), self.support(1.0) + 0.0
+
+    def is_point(self) -> bool:
+        """Whether the set has one member, as the subdifferential has where there is a gradient."""
+        # Any other set has some width along almost every direction.
+        d = np.random.default_rng(0).standard_normal(2 * math.prod(self.shape or ()))
+        d = d.view(complex) if np.iscomplexobj(self.farthest(d[::2])) else d[::2]
+        width, size = self.extent(d) + self.extent(-d), inner(np.abs(d), np.abs(self.farthest(d)))
+        return width <= ROUNDING * size
 
     def normal_cone(self, point: Any) -> Set:
         """The directions that leave the set at `point`; empty if `point` is outside."""

@@ -53,8 +53,9 @@ def test_a_signal_meets_the_optimality_conditions_exactly(seed):
     assert result.gap <= 1e-12 * result.fun
 
 
-def test_the_dual_field_proves_the_bound():
-    image = blocks(np.random.default_rng(1), (20, 30))
+@pytest.mark.parametrize("shape", [(20, 30), (9, 5, 3), (40, 1)])
+def test_the_dual_field_proves_the_bound(shape):
+    image = blocks(np.random.default_rng(1), shape)
     result = denoise_tv(image, 0.4)
     pull = Differences(image.shape).H @ result.dual
     assert np.linalg.norm(result.dual, axis=0).max() <= 0.4 * (1 + 1e-14)

@@ -5,6 +5,7 @@ terms: ‖x - image + Dᵀp‖² / 2, and the slack weight · TV(x) - ⟨p, D x�
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,10 +29,17 @@ _SHORTEST_ROUND, _LONGEST_ROUND = 10, 100
 _CRAWLING_GAP, _CRAWLING_STEPS = 1e-2, 200
 # A few times the gap at which single precision stalls.
 _SINGLE_GAP = 5e-5
+# The kernels vectorise along the last axis, so one shorter than this is exchanged for the longest.
+_SHORT_ROW = 32
 
 
 def tv_denoising(image: Array, weight: float, isotropic: bool, settings: Settings) -> States:
     """States whose `dual` is a field |p| ≤ weight."""
+    longest = int(np.argmax(image.shape))
+    if image.shape[-1] < min(_SHORT_ROW, image.shape[longest]):
+        turned = np.ascontiguousarray(image.swapaxes(longest, -1))
+        states = tv_denoising(turned, weight, isotropic, settings)
+        return relay(states, lambda state: _swap_axes(state, longest))
     real = not np.iscomplexobj(image)
     if real and image.size == max(image.shape):
         return _exact(image, Variation(image, weight, isotropic))
@@ -41,6 +49,14 @@ def tv_denoising(image: Array, weight: float, isotropic: bool, settings: Setting
         lambda settings: relay(_accelerated(image, weight, isotropic, settings), until=_crawls),
         lambda settings: tv_splitting(misfit, weight, isotropic, settings),
     )
+
+
+def _swap_axes(state: State, axis: int) -> State:
+    """The state with `axis` and the last exchanged."""
+    order = np.arange(state.x.ndim)
+    order[[axis, -1]] = order[[-1, axis]]
+    field = state.dual[order].transpose(0, *order + 1)
+    return replace(state, x=state.x.transpose(order), dual=field)
 
 
 def _exact(image: Array, variation: Variation) -> States:

@@ -49,6 +49,9 @@ class Rule(NamedTuple):
 
 
 RULES = [
+    Rule("total_variation", inverse.as_total_variation, "it is least squares plus total variation"),
+    Rule("shrinkage", inverse.as_sparse_scan, "it fits Fourier samples with a sparse image"),
+    Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule(
         "linear_model",
         linear_model.recognise,
@@ -61,9 +64,6 @@ RULES = [
         lambda problem: closed_form.minimiser(problem) is not None,
         "its conjugate is exact, and gives the minimiser at once",
     ),
-    Rule("total_variation", inverse.as_total_variation, "it is least squares plus total variation"),
-    Rule("shrinkage", inverse.as_sparse_scan, "it fits Fourier samples with a sparse image"),
-    Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
     Rule("fista", composite.is_composite, "it is a smooth function plus one with an exact prox"),
     Rule(

@@ -65,6 +65,7 @@ class _Frame:
         rows = Rows(
             X, y, weights, intercept=self.intercept, centre_y=False, statistics=self.statistics
         )
+        # A new array, since the columns are not centred under the block's own weights.
         rows.first, rows.weights = first, weights / self.total_weight
         rows.y, rows.y_offset = y - self.y_offset, self.y_offset
         rows.total_weight = self.total_weight

@@ -64,7 +64,8 @@ class SparseDesign(Design):
             by_entry = shift.repeat(np.diff(X.indptr)) if by_column else shift[X.indices]
             lines, offsets = lines._replace(values=lines.values - by_entry), offsets - shift
         design = cls(lines, by_column, unshifted._length, offsets, spreads)
-        design._centring_weights = weights
+        # The rounding of a far mean leaves a sum that is not small beside its column's spread.
+        design._centring_weights = None if shift.any() else weights
         return design, statistics
 
     @classmethod

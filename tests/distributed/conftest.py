@@ -11,7 +11,7 @@ PATIENT = {
 
 
 @pytest.fixture(scope="session")
-def _client():
+def client():
     """Two worker processes on loopback, shared by all tests and the default for none."""
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB"}
     with (
@@ -23,8 +23,8 @@ def _client():
 
 
 @pytest.fixture
-def cluster(_client):
+def cluster(client):
     """The client, as Dask's scheduler for one test."""
-    _client.wait_for_workers(2, timeout=300)
-    with _client.as_current(), dask.config.set(scheduler="distributed"):
-        yield _client
+    client.wait_for_workers(2, timeout=300)
+    with client.as_current(), dask.config.set(scheduler="distributed"):
+        yield client

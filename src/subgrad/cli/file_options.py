@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import threading
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,7 +17,8 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV or TSV (gzipped too), Parquet, xlsx or LIBSVM text; - is standard input.",
+        help="CSV or TSV (gzipped too), Parquet, xlsx or LIBSVM text; a folder or quoted pattern of"
+        " Parquet files; - is standard input.",
     ),
 ]
 Encoding = Annotated[
@@ -25,8 +28,16 @@ Decimal = Annotated[
     str | None, typer.Option(metavar="point|comma", help="The decimal mark, if it is in doubt.")
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on Parquet files on this Dask cluster.")
+]
 
 _MARKS = {"point": ".", "dot": ".", ".": ".", "comma": ",", ",": ","}
+
+
+def names_many_files(file: str) -> bool:
+    """Whether it is a folder, or a pattern such as sales-*.parquet."""
+    return Path(file).is_dir() or (glob.escape(file) != file and not Path(file).exists())
 
 
 def read(

@@ -2,15 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from subgrad.cli import file_options
-from subgrad.cli.file_options import Decimal, Encoding, File, Sheet
+from subgrad.cli.file_options import Decimal, Encoding, File, Scheduler, Sheet
 from subgrad.cli.models import MODELS, Settings
 from subgrad.cli.preload import loading_solvers_beside
 from subgrad.cli.terminal import NOT_PROVED, check_outputs, option, tell
+
+if TYPE_CHECKING:
+    from subgrad.tables.dataset import Dataset
 
 Columns = list[str] | None
 
@@ -74,6 +77,7 @@ def fit(
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     sheet: Sheet = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit a sparse or robust linear model to a table.
 
@@ -104,17 +108,27 @@ def fit(
     )
     check_outputs([out, report], [file])
 
+    from subgrad.cli.folders import cluster_at, prepare_files
     from subgrad.tables.dataset import prepare
     from subgrad.tables.learning import Selection
     from subgrad.tables.table import Request
 
     selection = Selection(use or (), drop or (), categorical or (), numeric or ())
     request = Request(expected=(target,) if target else (), as_text=tuple(selection.categorical))
-    with loading_solvers_beside(Path(file)):
-        table = file_options.read(file, request, encoding, decimal, sheet)
-        data = prepare(table, target, weights, settings.classify, selection)
-        del table  # The fit can use its memory.
+    with cluster_at(scheduler):
+        if scheduler or file_options.names_many_files(file):
+            data = prepare_files(file, target, weights, settings, selection, bool(scheduler))
+        else:
+            with loading_solvers_beside(Path(file)):
+                table = file_options.read(file, request, encoding, decimal, sheet)
+                data = prepare(table, target, weights, settings.classify, selection)
+                del table  # The fit can use its memory.
+        _fit_and_tell(data, settings, out, report, as_json)
 
+
+def _fit_and_tell(
+    data: "Dataset", settings: Settings, out: Path | None, report: Path | None, as_json: bool
+) -> None:
     from subgrad.cli import summary
     from subgrad.cli.fitting import analyse
 

@@ -73,7 +73,7 @@ class Analysis:
             quantiles=getattr(self.estimator, "quantile", None),
             has_probabilities=self.kind.loss == "logistic",
             training={
-                "rows": len(self.data.y),
+                "rows": self.data.rows_used,
                 self.kind.strength: self.strength,
                 "standardize": self.settings.standardize,
                 **self.proof,
@@ -83,6 +83,8 @@ class Analysis:
     @cached_property
     def spreads(self) -> Array:
         """Each feature's standard deviation."""
+        if self.data.stream:
+            return self.data.stream.spreads
         if sparse.issparse(X := self.data.X):
             return np.sqrt(mean_variance_axis(X, axis=0)[1])
         return np.array([column.std() for column in X.T])  # All at once would copy X.
@@ -99,39 +101,54 @@ def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
     if kind.classifies:
         data = _weigh_classes(data, settings.balanced)
     splits = _splits(data, settings)
+    rows, cv = _rows_and_folds(data, settings, splits)
     estimator, search, fold_scores = _estimator(kind, settings, data), None, None
     if splits and (with_path or not settings.strength_is_given):
         search = subgrad.PathCV(
             estimator,
-            cv=splits,
+            cv=cv,
             rule="1se" if settings.one_se else "min",
             n_values=_SQUARED_VALUES if kind.loss == "squared" else _OTHER_VALUES,
-        ).fit(data.X, data.y, sample_weight=data.weights)
+        ).fit(*rows)
     if search and not settings.strength_is_given:
         estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
     else:
-        estimator.fit(data.X, data.y, sample_weight=data.weights)
+        estimator.fit(*rows)
+    fold_scores = None if data.stream else fold_scores  # The baseline is scored on the sample.
     held_out = HeldOut(estimator, data, splits, kind.loss, fold_scores) if splits else None
     return Analysis(data, settings, kind, estimator, search, held_out)
 
 
+def _rows_and_folds(data: Dataset, settings: Settings, splits: Splits) -> tuple[Any, Any]:
+    """X, y and the weights to fit, and the folds of those rows."""
+    if data.stream is None:
+        return (data.X, data.y, data.weights), splits
+    from subgrad.estimators.dask_folds import DrawnFolds
+
+    return data.stream.arrays(), DrawnFolds(settings.folds, settings.seed)
+
+
 def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
     assert data.target.classes is not None
-    totals = np.bincount(data.y, data.weights, len(data.target.classes))
+    stream = data.stream
+    totals = (
+        stream.totals if stream else np.bincount(data.y, data.weights, len(data.target.classes))
+    )
     if not totals.all():
         label = quoted(str(data.target.classes[totals.argmin()]))
         raise ValueError(f"Every row of the class {label} has an empty or zero weight.")
     if not balanced:
         return data
-    weights = (totals.mean() / totals)[data.y]
-    return replace(data, weights=weights if data.weights is None else weights * data.weights)
+    by_class = totals.mean() / totals
+    weights = by_class[data.y] * (1.0 if data.weights is None else data.weights)
+    return replace(data, weights=weights, stream=stream and replace(stream, class_weights=by_class))
 
 
 def _splits(data: Dataset, settings: Settings) -> Splits:
     """Shuffled folds, fewer if rows are scarce; none if there can or need be none."""
     if not settings.folds:
         return []
-    if data.target.classes is None:
+    if data.target.classes is None or data.stream:
         splitter, most = KFold, len(data.y) if len(data.y) > 2 else 0
         problem = f"{data.source} has too few rows to cross-validate."
     else:
@@ -186,7 +203,7 @@ def _strength(kind: ModelKind, settings: Settings, data: Dataset) -> float | Non
         return own
     if other == 0:
         raise ValueError(f"{kind.title} needs a penalty; for a weak one, give a large -C.")
-    return 1 / (other * (len(data.y) if data.weights is None else float(data.weights.sum())))
+    return 1 / (other * data.total_weight)
 
 
 def _groups(sources: list[str], joined: list[list[str]]) -> Array:

@@ -1,13 +1,16 @@
 """`subgrad predict`: apply a saved model to the rows of a table."""
 
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from subgrad.cli import file_options
-from subgrad.cli.file_options import Decimal, Encoding, File, Sheet
+from subgrad.cli.file_options import Decimal, Encoding, File, Scheduler, Sheet
 from subgrad.cli.terminal import check_outputs, tell
 from subgrad.files import atomic_path
 
@@ -25,6 +28,7 @@ def predict(
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     sheet: Sheet = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Predict each row of a table with a saved model, as CSV.
 
@@ -33,19 +37,37 @@ def predict(
     """
     check_outputs([out], [model_file, file])
 
-    from subgrad.cli.predictions import csv_chunks, prediction_frame
+    from subgrad.cli.folders import cluster_at, map_batches
+    from subgrad.cli.predictions import predict_batch, predict_table
     from subgrad.tables.model import load_model
 
     model = load_model(model_file)
-    request = model.request()
-    request = replace(request, as_text=(*request.as_text, *(keep or ())))
-    table = file_options.read(file, request, encoding, decimal, sheet)
-    frame, replaced = prediction_frame(model, table, keep or ())
-    for note in [*table.notes, *model.preprocessing.describe(replaced)]:
+    with cluster_at(scheduler) as client:
+        if scheduler or file_options.names_many_files(file):
+            parts = map_batches(partial(predict_batch, model, keep or ()), file, client)
+        else:
+            request = model.request()
+            request = replace(request, as_text=(*request.as_text, *(keep or ())))
+            table = file_options.read(file, request, encoding, decimal, sheet)
+            for note in table.notes:
+                tell(note)
+            parts = iter([predict_table(model, keep or (), table)])
+        if out is None:
+            replaced = _write(parts, partial(typer.echo, nl=False))
+        else:
+            with atomic_path(out) as draft, draft.open("wb") as stream:
+                replaced = _write(parts, stream.write)
+    for note in model.preprocessing.describe(replaced):
         tell(note)
-    if out is None:
-        for chunk in csv_chunks(frame):
-            typer.echo(chunk, nl=False)
-    else:
-        with atomic_path(out) as draft, draft.open("wb") as stream:
-            stream.writelines(csv_chunks(frame))
+
+
+def _write(
+    parts: Iterable[tuple[Iterable[bytes], Counter[str]]], write: Callable[[bytes], object]
+) -> Counter[str]:
+    """Write each part's text, and add up their counts of cells that were empty or unseen."""
+    replaced = Counter[str]()
+    for chunks, counts in parts:
+        replaced += counts
+        for chunk in chunks:
+            write(chunk)
+    return replaced

@@ -1,7 +1,7 @@
 """Predictions as CSV in which the user's text stays text."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -9,11 +9,28 @@ from subgrad.cli.terminal import printable
 from subgrad.tables.cells import as_text
 from subgrad.tables.model import TableModel
 from subgrad.tables.names import quoted
+from subgrad.tables.parquet import Batch
 from subgrad.tables.table import Table
 
 # Bounds the text held in memory at once.
 _ROWS_PER_CHUNK = 200_000
 _FORMULA, _HARMLESS = r"^\s*[=+\-@]", r"^\s*[+-]?([0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?)?\s*$"
+
+
+def predict_table(
+    model: TableModel, keep: Sequence[str], table: Table, header: bool = True
+) -> tuple[Iterable[bytes], Counter[str]]:
+    """The predictions as CSV, and the counts of cells that were empty or unseen."""
+    frame, replaced = prediction_frame(model, table, keep)
+    return csv_chunks(frame, header), replaced
+
+
+def predict_batch(
+    model: TableModel, keep: Sequence[str], batch: Batch
+) -> tuple[Iterable[bytes], Counter[str]]:
+    """`predict_table` for one of many batches, in a form that can leave a worker."""
+    chunks, replaced = predict_table(model, keep, batch.read(), header=batch.first == 0)
+    return list(chunks), replaced
 
 
 def prediction_frame(

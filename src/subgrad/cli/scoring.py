@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -43,13 +43,13 @@ class HeldOut:
     def outputs(self) -> Array:
         """Predictions, with a column for each quantile, or the probability of each class."""
         X, y, parts = self.data.X, self.data.y, []
+        if stream := self.data.stream:  # These rows are a sample, and one fit can leave all out.
+            return self._predict(clone(self.estimator).fit(*stream.arrays(hold_out=True)), X)
         with Progress("Scoring", len(self.splits)) as progress:
             for done, (train, test) in enumerate(self.splits):
                 progress.update(done)
                 fit = clone(self.estimator).fit(X[train], y[train], self._weights(train))
-                parts.append(
-                    (fit.predict_proba if self.loss == "logistic" else fit.predict)(X[test])
-                )
+                parts.append(self._predict(fit, X[test]))
         order = np.concatenate([test for _, test in self.splits])
         return np.concatenate(parts)[np.argsort(order)]
 
@@ -94,8 +94,12 @@ class HeldOut:
         scores = [score("accuracy", metric, self.predictions, majority, "the most common class")]
         if self.loss == "logistic":
             about = "the classes' shares"
-            scores.append(score("log loss", metrics.log_loss, self.outputs, constants, about))
+            metric = partial(metrics.log_loss, labels=self.estimator.classes_)
+            scores.append(score("log loss", metric, self.outputs, constants, about))
         return scores
+
+    def _predict(self, fit: Any, X: Any) -> Array:
+        return fit.predict_proba(X) if self.loss == "logistic" else fit.predict(X)
 
     def _baselines(self) -> tuple[Array, Array]:
         """For each fold the best constant on the other folds, and each row's fold."""
@@ -112,7 +116,7 @@ class HeldOut:
         if self.loss in ("absolute", "pinball"):
             quantile = getattr(self.estimator, "quantile", 0.5)
             return np.quantile(y, quantile, weights=weights, method="inverted_cdf")
-        totals = np.bincount(y, weights)
+        totals = np.bincount(y, weights, len(self.estimator.classes_))
         return totals / totals.sum()
 
     def _weights(self, rows: Array) -> Array | None:

@@ -23,7 +23,7 @@ _TERMINAL_ROWS, _TERMINAL_NOTES, _TERMINAL_OUTPUTS = 30, 12, 8
 def data_lines(analysis: Analysis, most_notes: int) -> list[str]:
     """What was read, and what was left out or filled in."""
     data = analysis.data
-    used = f"{len(data.y):,} of " if len(data.y) < data.rows_read else ""
+    used = f"{data.rows_used:,} of " if data.rows_used < data.rows_read else ""
     columns, features = len(set(data.preprocessing.sources)), data.X.shape[1]
     coded = f", coded as {counted(features, 'feature')}" if features != columns else ""
     weights = f", weighted by {quoted(data.target.weights)}" if data.target.weights else ""
@@ -181,7 +181,8 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
         "folds": analysis.folds,
         "held_out": [asdict(score) for score in analysis.scores],
         "rows_read": data.rows_read,
-        "rows_used": len(data.y),
+        "rows_used": data.rows_used,
+        **analysis.result.info,
         "left_out": data.left_out,
         "reference_levels": {
             f.name: f.levels[0] for f in model.preprocessing.features if isinstance(f, Category)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from subgrad.tables.preprocessing import Preprocessing
 from subgrad.tables.table import Table
 from subgrad.tables.target import Target, learn_target
 
+if TYPE_CHECKING:
+    from subgrad.tables.streaming import Stream
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -24,6 +28,7 @@ class Dataset:
         rows: Each used row's number in the file.
         target_holds: Why the task is regression or classification, such as "has 3 labels".
         left_out: The columns that are no features, each with its reason.
+        stream: All the rows, if they are too many for memory. `X` is then only a sample.
     """
 
     X: Values
@@ -37,6 +42,17 @@ class Dataset:
     target_holds: str
     left_out: dict[str, str]
     notes: list[str]
+    stream: Stream | None = None
+
+    @property
+    def rows_used(self) -> int:
+        return sum(self.stream.lengths) if self.stream else len(self.y)
+
+    @property
+    def total_weight(self) -> float:
+        if self.stream:
+            return float(self.stream.totals.sum())
+        return len(self.y) if self.weights is None else float(self.weights.sum())
 
 
 def prepare(
@@ -60,17 +76,11 @@ def prepare(
         )
     as_text = table.indexed is None and name in table.names.find_all(selection.categorical)
     learned, holds = learn_target(table, name, weights, classify, as_text)
-    y, row_weights = learned.values(table), learned.row_weights(table)
-
-    notes, usable = list(table.notes), np.ones(len(table), dtype=bool)
-    faults = {f"with no {quoted(name)}": np.isnan(y)}
-    if weights is not None and row_weights is not None:
-        faults[f"with an empty or zero {quoted(weights)}"] = ~(row_weights > 0)
-    for reason, faulty in faults.items():
-        if count := int((faulty & usable).sum()):
-            first = table.rows[np.argmax(faulty & usable)]
-            notes.append(f"Left out {counted(count, 'row')} {reason} (the first is row {first}).")
-        usable &= ~faulty
+    y, row_weights, usable, faults = usable_rows(table, learned)
+    notes = list(table.notes) + [
+        f"Left out {counted(len(rows), 'row')} {reason} (the first is row {rows[0]})."
+        for reason, rows in faults.items()
+    ]
     if usable.sum() < 2:
         raise ValueError(f"{table.source} has fewer than two rows with a target and a weight.")
 
@@ -91,3 +101,19 @@ def prepare(
         left_out=findings.left_out,
         notes=[*notes, *preprocessing.describe(replaced), *findings.notes],
     )
+
+
+def usable_rows(
+    table: Table, target: Target
+) -> tuple[Array, Array | None, Array, dict[str, Array]]:
+    """y, the weights, which rows have both, and by reason the numbers of those that do not."""
+    y, weights = target.values(table), target.row_weights(table)
+    faults = {f"with no {quoted(target.name)}": np.isnan(y)}
+    if target.weights is not None and weights is not None:
+        faults[f"with an empty or zero {quoted(target.weights)}"] = ~(weights > 0)
+    usable, left_out = np.ones(len(table), dtype=bool), {}
+    for reason, faulty in faults.items():
+        if (faulty & usable).any():
+            left_out[reason] = table.rows[faulty & usable]
+        usable &= ~faulty
+    return y, weights, usable, left_out

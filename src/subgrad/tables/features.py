@@ -17,6 +17,7 @@ from scipy import sparse
 
 from subgrad.arrays import Array
 from subgrad.tables import cells
+from subgrad.tables.names import alphabetical
 from subgrad.tables.table import Table
 
 EMPTY_LEVEL = "(empty)"
@@ -65,6 +66,12 @@ class Category:
     kind: ClassVar[str] = "category"
     name: str
     levels: list[str]
+
+    @classmethod
+    def of(cls, name: str, counts: Counter[str]) -> Category:
+        """With the levels that were counted."""
+        reference = min(counts, key=lambda level: (-counts[level], alphabetical(level)))
+        return cls(name, [reference, *sorted(counts.keys() - {reference}, key=alphabetical)])
 
     @property
     def feature_names(self) -> list[str]:
@@ -124,8 +131,17 @@ KINDS = {kind.kind: kind for kind in (Number, Date, Category, Indexed)}
 
 def count_levels(column: pl.Series) -> Counter[str]:
     """Rows per level, each level under its most common spelling."""
-    tally = cells.spellings(column).rename("text").value_counts()
-    spellings = tally.sort("count", "text", descending=[True, False]).rows()
+    return merge_spellings(count_spellings(column))
+
+
+def count_spellings(column: pl.Series) -> Counter[str]:
+    """Rows per spelling. Unlike those of levels, these counts add up over batches."""
+    return Counter(dict(cells.spellings(column).rename("text").value_counts().rows()))
+
+
+def merge_spellings(tally: Counter[str]) -> Counter[str]:
+    """Rows per level, from `count_spellings`."""
+    spellings = sorted(tally.items(), key=lambda item: (-item[1], item[0]))
     meant = _meant_literally({text.strip() for text, _ in spellings})
     names: dict[str, str] = {}
     counts: Counter[str] = Counter()

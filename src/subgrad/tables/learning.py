@@ -20,7 +20,7 @@ from subgrad.tables.features import (
     Number,
     count_levels,
 )
-from subgrad.tables.names import Names, alphabetical, counted, listed, quoted
+from subgrad.tables.names import Names, counted, listed, quoted
 from subgrad.tables.preprocessing import Preprocessing
 from subgrad.tables.table import Table
 
@@ -121,7 +121,11 @@ class _Learner:
             codes = values[~np.isnan(values)]
             if roles.is_whole(codes) and len(np.unique(codes)) > 2:
                 return "an identifier, by its name; --categorical or --numeric keeps it"
-        if may_guess and not self.is_only and roles.numbers_rows(name, values, name == self._first):
+        if (
+            may_guess
+            and not self.is_only
+            and roles.numbers_rows(name, values, self.table.rows, name == self._first)
+        ):
             return "row numbers; --numeric keeps them"
         return self._number(Number, name, values)
 
@@ -129,13 +133,8 @@ class _Learner:
         counts = count_levels(self.table.frame[name].filter(self.training))
         if len(counts) < 2:
             return "the same in every row"
-        if empty := counts[EMPTY_LEVEL]:
-            level = f"the level {quoted(EMPTY_LEVEL)}"
-            self.findings.notes.append(
-                f"{quoted(name)}: {counted(empty, 'empty cell')} took {level}."
-            )
-        reference = min(counts, key=lambda level: (-counts[level], alphabetical(level)))
-        return Category(name, [reference, *sorted(counts.keys() - {reference}, key=alphabetical)])
+        self.findings.notes += describe_empty_level(name, counts[EMPTY_LEVEL])
+        return Category.of(name, counts)
 
     def _number(self, kind: type[Number], name: str, values: Array) -> Number | str:
         values = values[self._rows]
@@ -146,6 +145,12 @@ class _Learner:
         if values.min() == values.max():
             return "the same in every filled row" if empty.any() else "the same in every row"
         return kind(name, float(values.mean()))
+
+
+def describe_empty_level(name: str, count: int) -> list[str]:
+    """The note on a category's empty cells, if it has any."""
+    note = f"{quoted(name)}: {counted(count, 'empty cell')} took the level {quoted(EMPTY_LEVEL)}."
+    return [note] if count else []
 
 
 def _learn_indexed(table: Table, selection: Selection) -> Indexed:

@@ -14,7 +14,9 @@ from subgrad.tables.table import Table
 Content = Literal["number", "date", "text", "empty", "other"]
 
 # What pandas, R, readr and Arrow call a column of row labels.
-_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|row\.?names?")
+_NO_NAME = re.compile(
+    r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|__(index_level_\d+|null_dask_index)__|row\.?names?"
+)
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"index|idx|key|row|obs|#|(.* )?(no|nr|num|number)")
 _WITH_UNIT = r"^[<>~≈]? ?[-+]?[0-9][0-9.,]* ?[^0-9]{0,12}$"
@@ -97,15 +99,17 @@ def all_differ(column: pl.Series) -> bool:
     return len(filled) > 2 and filled.n_unique() > _DISTINCT_SHARE * len(filled)
 
 
-def numbers_rows(name: str, values: Array, is_first: bool) -> bool:
+def numbers_rows(name: str, values: Array, rows: Array, is_first: bool) -> bool:
     """Whether a column of numbers only numbers the rows."""
     if len(values) < 3 or not is_whole(values[:_GLANCE]):
         return False
     if _COUNTER_NAME.fullmatch(loosely(name)) and len(np.unique(values)) == len(values):
         return is_first or bool((np.diff(values) > 0).all())
     start, stop = values.min(), values.max()
-    if stop - start != len(values) - 1 or (int(start) in _YEARS and int(stop) in _YEARS):
+    if int(start) in _YEARS and int(stop) in _YEARS:
         return False
+    if stop - start != len(values) - 1:  # A sample of the rows has gaps in their numbers too.
+        return len(values) >= _LONG_RUN and not np.ptp(values - rows)
     if len(values) >= _LONG_RUN and is_first:  # The rows may have been sorted since.
         return len(np.unique(values)) == len(values)
     return bool((start in (0, 1) or len(values) >= _LONG_RUN) and (np.diff(values) == 1).all())

@@ -149,14 +149,10 @@ def test_proximal_rates_are_the_theorys(method, power):
 
 
 def test_the_subgradient_rate_is_the_theorys():
-    # Nesterov's worst case: each step can raise only one more coordinate.
-    x = sg.Variable(4000)
-    f = sg.max_entry(x) + sg.sum_squares(x) / 2
-    averages = [
-        run(f, np.zeros(4000), "subgradient", sg.steps.InverseSqrt(1), k).history.fun[-1]
-        for k in (100, 1000)
-    ]
-    assert 0 < averages[1] < averages[0] / np.sqrt(10) * 1.5
+    x = sg.Variable(200)
+    f = sg.norm1(x - np.random.default_rng(0).normal(size=200))
+    values = run(f, None, "subgradient", sg.steps.InverseSqrt(1), 2000).history.fun
+    assert np.log10(values[:200].min() / values.min()) == pytest.approx(0.5, abs=0.1)
 
 
 def test_gradient_descent_on_a_line():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
@@ -50,8 +51,18 @@ class LinearModel(NamedTuple):
     constant: float
 
 
+# The rule table asks, and then the method does.
+_recognised: WeakKeyDictionary[Problem, LinearModel | None] = WeakKeyDictionary()
+
+
 def recognise(problem: Problem) -> LinearModel | None:
     """The problem as a linear model, if it is one."""
+    if problem not in _recognised:
+        _recognised[problem] = _read(problem)
+    return _recognised[problem]
+
+
+def _read(problem: Problem) -> LinearModel | None:
     if not problem.real or problem.constraints or not problem.objective.finite:
         return None
     entries = Entries(problem.objective)

@@ -1,5 +1,7 @@
 """A Cartesian scan as the solvers want it: `Fourier @ Coils` without the idle work."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import fft
 
@@ -48,11 +50,13 @@ class Scan(Operator):
         if x.shape != self.input_shape:
             return np.array([self.apply(one) for one in x])
         maps, room = self._in_precision_of(x)
-        samples = np.empty(self.output_shape, maps.dtype)
+        samples, pixels = np.empty(self.output_shape, maps.dtype), np.asarray(x, maps.dtype).ravel()
 
+        # Each thread makes few, long calls: passing the GIL back and forth is slow.
         def measure(start: int, stop: int) -> None:
-            for coil in range(start, stop):
-                samples[coil] = self._sample(np.multiply(maps[coil], x, out=room[start, 0]))
+            images = np.multiply(maps[start:stop], pixels, out=room[start:stop])
+            spectra = self._transform(fft.fftn, images)
+            spectra.take(self._sampled, axis=1, out=samples[start:stop], mode="clip")
 
         split(measure, len(maps), _FFT_WORK * maps.size)
         return samples
@@ -61,34 +65,44 @@ class Scan(Operator):
         if y.shape != self.output_shape:
             return np.array([self.apply_adjoint(one) for one in y])
         maps, room = self._in_precision_of(y)
+        samples = np.ascontiguousarray(y, maps.dtype)
 
         def combine(start: int, stop: int) -> Array:
-            spectrum, total = room[start]
-            total.fill(0)
-            for coil in range(start, stop):
-                spectrum.fill(0)
-                spectrum.ravel()[self._sampled] = y[coil]
-                image = fft.ifftn(spectrum, axes=self._axes, norm="ortho", overwrite_x=True)
-                _add_weighted(total.ravel(), maps[coil].ravel(), image.ravel())
-            return total
+            _spread(samples[start:stop], self._sampled, room[start:stop])
+            images = self._transform(fft.ifftn, room[start:stop])
+            _sum_into_first(maps[start:stop], images)
+            return images[0]
 
         first, *others = split(combine, len(maps), _FFT_WORK * maps.size)
-        return sum(others, first) if others else first.copy()
+        return (sum(others, first) if others else first.copy()).reshape(self.input_shape)
 
-    def _sample(self, image: Array) -> Array:
-        spectrum = fft.fftn(image, axes=self._axes, norm="ortho", overwrite_x=True)
-        return spectrum.take(self._sampled)
+    def _transform(self, transform: Callable[..., Array], rows: Array) -> Array:
+        stack, axes = rows.reshape(-1, *self.input_shape), [axis + 1 for axis in self._axes]
+        return transform(stack, axes=axes, norm="ortho", overwrite_x=True).reshape(rows.shape)
 
     def _in_precision_of(self, values: Array) -> tuple[Array, Array]:
-        """The maps, and room to work: fresh pages would cost as much as the FFT that fills them."""
+        """The maps as rows, and room to work: fresh pages would cost as much as the FFT."""
         dtype = np.result_type(values, 1j)
         if dtype not in self._by_precision:
-            maps = np.ascontiguousarray(self._maps, dtype)
-            self._by_precision[dtype] = maps, np.empty((len(maps), 2, *self.input_shape), dtype)
+            maps = np.ascontiguousarray(self._maps, dtype).reshape(len(self._maps), -1)
+            self._by_precision[dtype] = maps, np.empty_like(maps)
         return self._by_precision[dtype]
 
 
 @kernel
-def _add_weighted(total: Array, sensitivity: Array, image: Array) -> None:
+def _spread(samples: Array, places: Array, spectra: Array) -> None:
+    for coil in range(len(spectra)):
+        for i in range(spectra.shape[1]):
+            spectra[coil, i] = 0
+        for i in range(len(places)):
+            spectra[coil, places[i]] = samples[coil, i]
+
+
+@kernel
+def _sum_into_first(maps: Array, images: Array) -> None:
+    total = images[0]
     for i in range(len(total)):
-        total[i] += sensitivity[i].conjugate() * image[i]
+        total[i] *= maps[0, i].conjugate()
+    for coil in range(1, len(maps)):
+        for i in range(len(total)):
+            total[i] += maps[coil, i].conjugate() * images[coil, i]

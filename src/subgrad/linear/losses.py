@@ -125,11 +125,12 @@ class ResidualLoss(Loss):
         return Curvature(_residual_curvature(self.box, self.signed, scores, y, damping))
 
     def leeway(self, duals: Array, y: Array) -> Curvature:
-        above, below = self.box.upper, self.box.lower
-        if math.isinf(above) and math.isinf(below):
+        above, below, tube = self.box.upper, self.box.lower, self.box.l1
+        if math.isinf(above) and math.isinf(below) and not tube:
             return Curvature(np.ones_like(duals))
         oriented = duals * y if self.signed else duals
-        return Curvature(np.minimum(above - oriented, oriented - below))
+        room = np.minimum(above - oriented, oriented - below)
+        return Curvature(np.minimum(room, np.abs(duals)) if tube else room)
 
     def clip(self, duals: Array, y: Array) -> Array:
         if self.signed:

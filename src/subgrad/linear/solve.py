@@ -145,7 +145,8 @@ def solve_path(
     objectives, gaps, steps = np.empty(count), np.empty(count), np.empty(count, np.int64)
     statuses: dict[int, Status] = {}
     duals = None
-    threads = serial_blas if problem.data.entries >= _THREADED else nullcontext()
+    is_serial = problem.data.entries >= _THREADED or not problem.loss.is_smooth
+    threads = serial_blas if is_serial else nullcontext()
     with threads, Progress("Fitting", count if count > 1 else None) as progress:
         for iterate in iterates(problem, strengths[order], start, tol, max_steps):
             stop_if_cancelled()

@@ -90,13 +90,9 @@ class Design(ABC):
     def row_gram(self, weights: Array) -> Array:
         """(X - offsets) diag(weights) (X - offsets)ᵀ, for weights >= 0."""
 
+    @abstractmethod
     def cluster_sums(self, clusters: Array, weights: Array, count: int) -> Array:
         """Σ weights · (x - offsets) over the rows x in each of `count` clusters."""
-        sums = np.zeros((count, self.shape[1]))
-        for cluster in range(count):
-            if (members := clusters == cluster).any():
-                sums[cluster] = self.correlate((weights * members)[None])[0]
-        return sums
 
     @abstractmethod
     def columns(self) -> tuple[Any, Array, type]:

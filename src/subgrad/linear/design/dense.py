@@ -21,6 +21,8 @@ _TILE_ENTRIES, _TILE_LENGTH = 100_000, 256
 _WORK_PER_CALL = 4e9
 # BLAS multiplies about this many times in the time that it takes to stream one number.
 _BLAS_SPEEDUP = 12
+# Up to this many entries, threads and tiles cost more than they save.
+_SMALL_COPY = 150_000
 
 
 class DenseDesign(Design):
@@ -125,7 +127,12 @@ class DenseDesign(Design):
     def stack(self, others: Sequence[DenseDesign], extra: Array) -> DenseDesign:
         parts = [design._matrix.T for design in (self, *others)] + [extra.T]
         lines = np.empty((self.shape[1], sum(part.shape[1] for part in parts)))
-        return DenseDesign(np.concatenate(parts, 1, lines), True, self.offsets, self.spreads)
+        kind = _SmallCopy if lines.size <= _SMALL_COPY else DenseDesign
+        return kind(np.concatenate(parts, 1, lines), True, self.offsets, self.spreads)
+
+    def cluster_sums(self, clusters: Array, weights: Array, count: int) -> Array:
+        arguments = self._lines, self._by_column, self.offsets, clusters, weights, count
+        return split_sum(partial(kernels.cluster_sums, *arguments), self.shape[0], self.entries)
 
     def row_gram(self, weights: Array) -> Array:
         (count, width), roots = self.shape, np.sqrt(weights)
@@ -220,3 +227,17 @@ class DenseDesign(Design):
             self._lines, self._by_column, self.offsets, rows, scales, first, stop
         )
         return tile.T if self._by_column else tile
+
+
+class _SmallCopy(DenseDesign):
+    """Centred float64 columns, which go straight to BLAS."""
+
+    def product(self, coefs: Array) -> Array:
+        return coefs @ self._lines
+
+    def correlate(self, vectors: Array) -> Array:
+        return vectors @ self._matrix
+
+    def gram(self, weights: Array, first: int = 0) -> Array:
+        scaled = self._lines * np.sqrt(weights)
+        return scaled[first:] @ scaled.T

@@ -14,6 +14,9 @@ from subgrad.compiled import difference, inline, kernel, record
 # Sums over rows are taken this many at a time, so that rounding does not grow with the rows.
 _RUN = 1024
 
+# Equal terms, added one by one, all round the same way. Batches of this many limit the drift.
+_BATCH = 512
+
 
 @record
 class DenseColumns(NamedTuple):
@@ -139,6 +142,37 @@ def _flush(run: Array, total: Array) -> None:
     for j in range(run.size):
         total[j] += run[j]
         run[j] = 0.0
+
+
+@kernel
+def cluster_sums(
+    lines: Array,
+    by_column: bool,
+    offsets: Array,
+    clusters: Array,
+    weights: Array,
+    count: int,
+    start: int,
+    stop: int,
+) -> Array:
+    """Σ weight · row in each cluster, over the rows from start to stop."""
+    out, batch = np.zeros((count, offsets.size)), np.zeros((count, offsets.size))
+    for begin in range(start, stop, _BATCH):
+        rows = range(np.uint64(begin), np.uint64(min(begin + _BATCH, stop)))
+        if by_column:
+            for j in range(offsets.size):
+                for i in rows:
+                    batch[clusters[i], j] += weights[i] * difference(lines[j, i], offsets[j])
+        else:
+            for i in rows:
+                cluster, weight = clusters[i], weights[i]
+                for j in range(offsets.size):
+                    batch[cluster, j] += weight * difference(lines[i, j], offsets[j])
+        for cluster in range(count):
+            for j in range(offsets.size):
+                out[cluster, j] += batch[cluster, j]
+                batch[cluster, j] = 0.0
+    return out
 
 
 @kernel

@@ -137,6 +137,12 @@ class SparseDesign(Design):
         parts.append(scipy.sparse.csr_array(extra + offsets))
         return self._of_matrix(scipy.sparse.vstack(parts, format="csr"), offsets, self.spreads)
 
+    def cluster_sums(self, clusters: Array, weights: Array, count: int) -> Array:
+        shape = count, self.shape[1]
+        part = partial(kernels.cluster_sums, self._lines, self._by_column, clusters, weights, shape)
+        sums = split_sum(part, self._line_count, _ENTRY_COST * self.entries)
+        return self._centre_correlations(sums, np.bincount(clusters, weights, count)[:, None])
+
     def row_gram(self, weights: Array) -> Array:
         weights, (lines, *_) = weights * (self.spreads > 0), self.columns()
         half = kernels.half_gram(lines, weights, self.shape[0], 0, self.shape[1])

@@ -91,6 +91,26 @@ def line_sum(lines: SparseLines, stacked: Array, length: int, start: int, stop: 
 
 
 @kernel
+def cluster_sums(
+    lines: SparseLines,
+    by_column: bool,
+    clusters: Array,
+    weights: Array,
+    shape: tuple[int, int],
+    start: int,
+    stop: int,
+) -> Array:
+    """What some lines add to Σ weight · row in each cluster."""
+    out = np.zeros(shape)
+    for k in range(start, stop):
+        for e in range(lines.starts[k], lines.starts[k + 1]):
+            line, place = np.uint64(k), np.uint64(lines.places[e])
+            i, j = (place, line) if by_column else (line, place)
+            out[clusters[i], j] += weights[i] * lines.values[e]
+    return out
+
+
+@kernel
 def half_gram(rows: SparseLines, weights: Array, width: int, start: int, stop: int) -> Array:
     """A matrix that, added to its transpose, is the weighted Gram matrix of some rows."""
     out = np.zeros((width, width))

@@ -1,7 +1,8 @@
 """The rows near a kink, and the smaller problem in which the other rows are merged.
 
-Rows on one side of the kinks, with one label, form a *cluster*. The loss is linear there, so their
-mean row stands for them exactly while they stay on that side, and is a lower bound if they do not.
+Rows with one label, on one side of the kinks and about equally far from them, form a *cluster*.
+The loss is linear there, so their mean row stands for them exactly while they stay on that side,
+and is a lower bound if they do not. Rows that tie at a kink form clusters of their own.
 
 The functions of `rows` here run once on each block of a `Data`. What they return is bounded.
 """
@@ -9,6 +10,7 @@ The functions of `rows` here run once on each block of a `Data`. What they retur
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +21,19 @@ from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.design import Design
 from subgrad.linear.losses import ResidualLoss
 from subgrad.linear.sampling import draws
+from subgrad.threads import split_sum
 
 # Below, within and above the tube of the loss, for each of two labels.
-CLUSTERS = 6
-# Distances are ranked by the leading bits of their float32 form: 8 ranks for each doubling.
-RANKS, _DROPPED_BITS = 2048, 20
-# A residual within this part of y's spread is a tie. Ties are ranked at random.
+SIDES = 6
+# A distance is ranked by the leading bits of its float32 form, 8 ranks to a doubling, from 2⁻⁴⁸
+# to 2¹⁶. A row's *cell* is its side · RANKS + its rank.
+RANKS, _DROPPED_BITS, _FIRST_RANK = 512, 20, 8 * (127 - 48)
+# A residual within this part of y's size is a tie. Ties are ranked at random.
 _TIE = 1e-9
+# Leverages are about 1. Beyond this one, a few rows would use up a sample's whole allowance.
+_MOST_FAVOURED = 4.0
+# Finding a row's cell takes as long as streaming this many numbers.
+_LOCATING_COST = 10
 
 
 class Centre(NamedTuple):
@@ -41,28 +49,14 @@ class Centre(NamedTuple):
     unit: float
 
 
-class Layout(NamedTuple):
-    """Each row's cluster, and the rank of its distance."""
-
-    clusters: Array
-    ranks: Array
-
-
-class Census(NamedTuple):
-    """By cluster and rank: how many rows have weight, and their weights times their leverages."""
-
-    counts: Array
-    importances: Array
-
-
 class Band(NamedTuple):
-    """The rows up to `last_rank`, and those whose numbers are in `forced`.
+    """The rows in cells whose entry in `clusters` is 0, and those whose numbers are in `forced`.
 
-    With `rates`, a row is only drawn with the chance of its importance times its cluster's rate.
+    With `rates`, a row is only drawn with the chance of its importance times its side's rate.
     """
 
     centre: Centre
-    last_rank: int
+    clusters: Array
     forced: Array
     rates: Array | None
 
@@ -80,10 +74,10 @@ class Piece(NamedTuple):
 class DualRule:
     """The duals of all rows, from those of the rows kept and of the clusters.
 
-    The centre may be a model of some `columns` only.
+    The band may be that of some `columns` only.
     """
 
-    centre: Centre
+    band: Band
     numbers: Array
     by_kept_row: Array
     by_cluster: Array
@@ -91,7 +85,7 @@ class DualRule:
 
     def __call__(self, rows: Rows) -> Array:
         own = rows if self.columns is None else rows.restrict(self.columns)
-        duals = self.by_cluster.take(layout(own, self.centre).clusters)
+        duals = self.by_cluster.take(memberships(own, self.band))
         span, places = _within(rows, self.numbers)
         duals[places] = self.by_kept_row[span]
         return duals[None, None]
@@ -109,15 +103,15 @@ class Reduced(NamedTuple):
         """For all rows, given a point with a dual for each of these."""
         duals = point.duals
         assert isinstance(duals, np.ndarray)
-        by_cluster, kept = np.zeros(CLUSTERS), self.numbers.size
+        by_cluster, kept = np.zeros(self.band.clusters.max() + 1), self.numbers.size
         by_cluster[self.merged] = duals[0, 0, kept:]
-        return DualRule(self.band.centre, self.numbers, duals[0, 0, :kept], by_cluster)
+        return DualRule(self.band, self.numbers, duals[0, 0, :kept], by_cluster)
 
 
 def reduce(data: Data, band: Band) -> Reduced:
     """Gather a band, and merge the rest."""
     pieces, sums = data.total(_gather, band)
-    merged = np.flatnonzero(sums[:, -1] > 0)
+    merged = 1 + np.flatnonzero(sums[1:, -1] > 0)
     means = sums[merged, :-1] / sums[merged, -1:]
     if band.centre.loss.signed:
         means[:, -1] = np.sign(means[:, -1])
@@ -131,27 +125,31 @@ def reduce(data: Data, band: Band) -> Reduced:
     return Reduced(rows, band, np.concatenate(numbers), merged)
 
 
-def layout(rows: Rows, centre: Centre) -> Layout:
-    """Where each row lies."""
-    return _measure(rows, centre)[0]
+def locate(rows: Rows, centre: Centre) -> tuple[Array, Array]:
+    """Each row's cell, and the census: by side and rank, the rows' count and their importance.
+
+    A row's importance is its weight times its leverage. Rows with no weight do not count.
+    """
+
+    def measure() -> tuple[Array, Array]:
+        loss, count = centre.loss, rows.shape[0]
+        scores, cells = rows.scores(centre.point)[0, 0], np.empty(count, np.uint16)
+        by_row = scores, rows.y, rows.weights, _leverages(rows, centre.probes), _draws(rows), cells
+        part = partial(_locate, loss.signed, loss.box.l1, centre.unit, *by_row)
+        return cells, split_sum(part, count, _LOCATING_COST * count).T.reshape(2, SIDES, RANKS)
+
+    return rows.remember("cells", centre, measure)
 
 
-def census(rows: Rows, centre: Centre) -> Census:
-    """How many rows lie where."""
-    return _measure(rows, centre)[1]
+def memberships(rows: Rows, band: Band) -> Array:
+    """Each row's cluster, which is 0 within the band."""
 
+    def look_up() -> Array:
+        clusters = _look_up(band.clusters.ravel(), locate(rows, band.centre)[0])
+        clusters[_within(rows, band.forced)[1]] = 0
+        return clusters
 
-def _measure(rows: Rows, centre: Centre) -> tuple[Layout, Census]:
-    def measure() -> tuple[Layout, Census]:
-        loss, unit = centre.loss, centre.unit
-        scores, leverages = rows.scores(centre.point)[0, 0], _leverages(rows, centre.probes)
-        clusters, distances = _locate(
-            scores, rows.y, loss.signed, loss.box.l1, unit, leverages, _draws(rows)
-        )
-        ranks = (distances.view(np.uint32) >> _DROPPED_BITS).astype(np.uint16)
-        return Layout(clusters, ranks), Census(*_count(clusters, ranks, rows.weights, leverages))
-
-    return rows.remember("layout", centre, measure)
+    return rows.remember("clusters", band, look_up)
 
 
 def _leverages(rows: Rows, probes: Point | None) -> Array:
@@ -175,59 +173,87 @@ def _within(rows: Rows, numbers: Array) -> tuple[slice, Array]:
 
 
 def _gather(rows: Rows, band: Band) -> tuple[list[Piece], Array]:
-    """The block's piece, and for each cluster Σ s (x, y, 1) over its rows outside the band."""
-    clusters, ranks = layout(rows, band.centre)
-    inside, forced = ranks <= band.last_rank, _within(rows, band.forced)[1]
-    inside[forced] = True
-    kept = np.flatnonzero(inside)
-    weights = rows.weights[kept]
-    if band.rates is None:
-        drawn = weights > 0
-    else:
-        importances = weights * _leverages(rows, band.centre.probes)[kept]
-        chances = np.minimum(band.rates[clusters[kept]] * importances, 1.0)
-        chances[np.searchsorted(kept, forced)] = 1.0
-        drawn = _draws(rows)[kept] < chances
-        weights = weights / np.where(drawn, chances, 1.0)
-    sums = np.zeros((CLUSTERS, rows.shape[1] + 2))
-    if kept.size < rows.shape[0]:
-        outside = rows.weights.copy()
-        outside[kept] = 0.0
-        sums[:, :-2] = rows.design.cluster_sums(clusters, outside, CLUSTERS)
-        sums[:, -2:] = _cluster_totals(clusters, outside, rows.y)
-    kept = kept[drawn]
-    return [Piece(kept + rows.first, rows.design.take(kept), rows.y[kept], weights[drawn])], sums
+    """The block's piece, and for each cluster Σ s (x, y, 1)."""
+    clusters, count = memberships(rows, band), int(band.clusters.max()) + 1
+    rates = np.full(SIDES, np.inf) if band.rates is None else band.rates
+    by_row = locate(rows, band.centre)[0], _leverages(rows, band.centre.probes), _draws(rows)
+    forced = np.append(_within(rows, band.forced)[1], -1)
+    kept, weights, totals = _draw(clusters, count, rates, forced, rows.y, rows.weights, *by_row)
+    sums = np.zeros((count, rows.shape[1]))
+    if count > 1:
+        sums = rows.design.cluster_sums(clusters, rows.weights, count)
+    piece = Piece(kept + rows.first, rows.design.take(kept), rows.y[kept], weights)
+    return [piece], np.hstack([sums, totals])
 
 
 @kernel
 def _locate(
-    scores: Array, y: Array, signed: bool, tube: float, unit: float, leverages: Array, jitter: Array
-) -> tuple[Array, Array]:
-    clusters, distances = np.empty(y.size, np.uint8), np.empty(y.size, np.float32)
-    tie = _TIE * unit
-    for i in range(y.size):
+    signed: bool,
+    tube: float,
+    unit: float,
+    scores: Array,
+    y: Array,
+    weights: Array,
+    leverages: Array,
+    jitter: Array,
+    cells: Array,
+    start: int,
+    stop: int,
+) -> Array:
+    census, tie = np.zeros((SIDES * RANKS, 2)), _TIE * unit
+    for i in range(np.uint64(start), np.uint64(stop)):
         residual = (y[i] - scores[i]) * (y[i] if signed else 1.0)
-        side = (residual > tie - tube) + (residual > tie + tube)
-        clusters[i] = 2 * side + (signed & (y[i] > 0))
-        distance = abs(abs(residual) - tube)
-        distances[i] = (distance if distance > tie else tie * jitter[i]) / (unit * leverages[i])
-    return clusters, distances
+        side = 2 * ((residual > tie - tube) + (residual > tie + tube)) + (signed & (y[i] > 0))
+        distance = max(abs(abs(residual) - tube), tie * jitter[i]) / (unit * leverages[i])
+        rank = (np.float32(distance).view(np.int32) >> _DROPPED_BITS) - _FIRST_RANK
+        cells[i] = side * RANKS + min(max(rank, 0), RANKS - 1)
+    for i in range(np.uint64(start), np.uint64(stop)):
+        census[cells[i], 0] += weights[i] > 0
+        census[cells[i], 1] += weights[i] * min(leverages[i], _MOST_FAVOURED)
+    return census
 
 
 @kernel
-def _count(clusters: Array, ranks: Array, weights: Array, leverages: Array) -> tuple[Array, Array]:
-    counts, importances = np.zeros((CLUSTERS, RANKS)), np.zeros((CLUSTERS, RANKS))
-    for i in range(weights.size):
-        rank = min(ranks[i], RANKS - 1)
-        counts[clusters[i], rank] += weights[i] > 0
-        importances[clusters[i], rank] += weights[i] * leverages[i]
-    return counts, importances
+def _look_up(table: Array, cells: Array) -> Array:
+    entries = np.empty(cells.size, table.dtype)
+    for i in range(cells.size):
+        entries[i] = table[cells[i]]
+    return entries
 
 
 @kernel
-def _cluster_totals(clusters: Array, weights: Array, y: Array) -> Array:
-    totals = np.zeros((CLUSTERS, 2))
+def _draw(
+    clusters: Array,
+    count: int,
+    rates: Array,
+    forced: Array,
+    y: Array,
+    weights: Array,
+    cells: Array,
+    leverages: Array,
+    uniforms: Array,
+) -> tuple[Array, Array, Array]:
+    """The rows drawn, their weights over their chances, and each cluster's Σ s (y, 1)."""
+    kept, kept_weights = np.empty(y.size, np.int64), np.empty(y.size)
+    totals, batch, size, next_forced = np.zeros((count, 2)), np.zeros((count, 2)), 0, 0
     for i in range(y.size):
-        totals[clusters[i], 0] += weights[i] * y[i]
-        totals[clusters[i], 1] += weights[i]
-    return totals
+        batch[clusters[i], 0] += weights[i] * y[i]
+        batch[clusters[i], 1] += weights[i]
+        chance = rates[cells[i] // RANKS] * weights[i] * min(leverages[i], _MOST_FAVOURED)
+        if i == forced[next_forced]:
+            chance, next_forced = 1.0, next_forced + 1
+        if (clusters[i] == 0) & (uniforms[i] <= chance) & (weights[i] > 0):
+            kept[size], kept_weights[size] = i, weights[i] / min(chance, 1.0)
+            size += 1
+        # Equal weights, added one by one, would all round the same way.
+        if i % 512 == 511 or i == y.size - 1:
+            for cluster in range(count):
+                for k in range(2):
+                    totals[cluster, k] += batch[cluster, k]
+                    batch[cluster, k] = 0.0
+    return kept[:size], kept_weights[:size].copy(), totals
+
+
+def distance_at(rank: Array | int) -> Array | float:
+    """About the distance of a rank, as a part of y's size."""
+    return 2.0 ** ((rank + _FIRST_RANK) / 8 - 127)

@@ -16,6 +16,8 @@ from subgrad.compiled import kernel
 
 # The rows of a state. A move has the first three, and the headroom moves against the dual.
 _ABOVE, _BELOW, _FOOTROOM, _HEADROOM = range(4)
+# A step beyond its limit leaves each variable this part of what a step to 0 would have left.
+_KEPT = 0.5
 
 
 class Move(NamedTuple):
@@ -67,9 +69,12 @@ class Boxes:
         """The sum of all the μ after a step."""
         return _gap_after(self._state, move.changes, primal_step, dual_step)
 
-    def advance(self, move: Move, primal_step: float, dual_step: float) -> None:
-        """Take a step."""
-        _advance(self._state, move.changes, primal_step, dual_step)
+    def advance(self, move: Move, primal_step: float, dual_step: float, duals: Array) -> Array:
+        """Take a step, which may be beyond its limits, and return the new `duals`."""
+        primal_floor = _KEPT * (1 - primal_step) * (primal_step > move.primal_limit)
+        dual_floor = _KEPT * (1 - dual_step) * (dual_step > move.dual_limit)
+        steps = primal_step, dual_step, primal_floor, dual_floor
+        return _advance(self._state, move.changes, duals, *steps)
 
 
 @kernel
@@ -150,9 +155,26 @@ def _gap_after(state: Array, changes: Array, primal_step: float, dual_step: floa
 
 
 @kernel
-def _advance(state: Array, changes: Array, primal_step: float, dual_step: float) -> None:
-    for row in range(4):
-        step = primal_step if row < _FOOTROOM else dual_step if row == _FOOTROOM else -dual_step
-        values, change = state[row], changes[min(row, _FOOTROOM)]
-        for k in range(values.size):
-            values[k] += step * change[k]
+def _advance(
+    state: Array,
+    changes: Array,
+    duals: Array,
+    primal_step: float,
+    dual_step: float,
+    primal_floor: float,
+    dual_floor: float,
+) -> Array:
+    above, below, foot, head = state[0], state[1], state[2], state[3]
+    for k in range(duals.size):
+        new_above = above[k] + primal_step * changes[_ABOVE, k]
+        new_below = below[k] + primal_step * changes[_BELOW, k]
+        # Raising both leaves the residual as it is.
+        lift = max(primal_floor * above[k] - new_above, primal_floor * below[k] - new_below, 0.0)
+        above[k] = max(new_above + lift, primal_floor * above[k])
+        below[k] = max(new_below + lift, primal_floor * below[k])
+    moved = np.empty(duals.size)
+    for k in range(duals.size):
+        shift = max(dual_step * changes[_FOOTROOM, k], (dual_floor - 1) * foot[k])
+        shift = min(shift, (1 - dual_floor) * head[k])
+        foot[k], head[k], moved[k] = foot[k] + shift, head[k] - shift, duals[k] + shift
+    return moved

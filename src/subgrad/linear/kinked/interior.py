@@ -22,6 +22,11 @@ from subgrad.linear.problem import Problem
 
 # A step goes this part of the way to the boundary. Cones lose their centring nearer to it.
 _REACH, _REACH_WITH_CONES = 0.9995, 0.98
+# Early on, a few kinks cut every step short. These first steps are this many times too long, up
+# to this length, and the kinks that they carry too far are put back.
+_BOLD_STEPS, _BOLDNESS, _BOLD_REACH = 20, 2.5, 0.9
+# The predictor's second-order term misleads beyond this many times its own longest step.
+_TRUST = 3.0
 # The method ends after this many steps, or when the gap is this part of the objective.
 _MOST_STEPS, _LEAST_GAP = 200, 1e-14
 # Once the gap is small enough, this many more steps are spent on finding the exact kinks, and
@@ -70,7 +75,7 @@ class InteriorPoint:
         self._system = newton_system(rows, self._ridge[:-1] > 0, self._cones is not None)
         self.first_gap = mu * self._boxes.count
         # The part of the start's dual infeasibility that is left.
-        self.infeasibility = 1.0
+        self.infeasibility, self._steps = 1.0, 0
 
     def linearise(self) -> tuple[float, float]:
         """Factor the Newton system. Returns the objective, and the gap of feasible duals."""
@@ -95,11 +100,14 @@ class InteriorPoint:
             count += cones.count
         mu = min(max(predicted, 0.0) / self._gap, 1.0) ** 3 * self._gap / count
 
+        predictor.boxes.dual_changes[:] *= min(_TRUST * min(lengths), 1.0)
         corrector = self._direction(mu, predictor)
         primal, dual = self._lengths(corrector, _REACH if cones is None else _REACH_WITH_CONES)
+        self._steps += 1
+        if cones is None and self._steps <= _BOLD_STEPS:
+            primal, dual = (max(a, min(_BOLDNESS * a, _BOLD_REACH)) for a in (primal, dual))
         self._model = self._model + primal * corrector.model
-        self._duals = self._duals + dual * corrector.boxes.dual_changes
-        boxes.advance(corrector.boxes, primal, dual)
+        self._duals = boxes.advance(corrector.boxes, primal, dual, self._duals)
         if cones is not None and corrector.cones is not None:
             cones.advance(corrector.cones, primal, dual)
         self.infeasibility *= 1 - dual
@@ -118,8 +126,10 @@ class InteriorPoint:
         at_kink = sizes < self._boxes.rooms.min(axis=0) / kinks.widths
         snapped = np.flatnonzero(at_kink[own] & (sizes[own] < _LARGEST_SNAP))
 
+        noticed = np.append(np.where(self._rows.spreads > 0, self._rows.spreads, np.inf), 1.0)
+
         def snap(model: Array) -> Array:
-            model = model.copy()
+            model = model * (np.abs(model) > EPS * unit / noticed)
             model[kinks.columns[snapped]] = kinks.targets[own][snapped]
             if cones is not None:
                 slopes = np.maximum(self._rows.spreads[cones.members], cones.radii / steepest)
@@ -226,8 +236,8 @@ def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0
     return best
 
 
-def solve_roughly(problem: Problem, goal: Goal, start: Point, blur: float) -> Point:
-    """A model that is as good as a sample of rows can give, with no duals."""
+def solve_roughly(problem: Problem, goal: Goal, start: Point, blur: float) -> tuple[Point, float]:
+    """A point that is as good as a sample of rows can give, and the gap at the start."""
     method = InteriorPoint(problem, goal.strength, start, blur)
     count, width = problem.data.shape
     for _ in range(_MOST_STEPS):
@@ -238,7 +248,7 @@ def solve_roughly(problem: Problem, goal: Goal, start: Point, blur: float) -> Po
             break
         method.step()
         goal.effort.steps += 1
-    return method.point()._replace(duals=None)
+    return method.point(), method.first_gap
 
 
 def _candidates(method: InteriorPoint) -> Iterator[Point]:

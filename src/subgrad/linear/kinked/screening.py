@@ -92,7 +92,11 @@ class Screen:
                 return trial.point
             is_better = trial.objective <= best.objective * (1 + _BLUR)
             if goal.effort.is_spent:
-                return trial.point if is_whole and is_better else (trial if is_better else best).centre.point
+                return (
+                    trial.point
+                    if is_whole and is_better
+                    else (trial if is_better else best).centre.point
+                )
 
             if not is_better:
                 factor, sample = 2.0, sample * (1 if is_whole else 2)
@@ -115,7 +119,9 @@ class Screen:
         factor = 0.9 if rounds == 1 else 1.25 if rounds == 2 else 1.6
         self._warm_width = max(factor * self._warm_width, self._narrowest)
 
-    def _survey(self, goal: Goal, point: Point, memory: float = 0.0, most_strays: int = 0) -> Survey:
+    def _survey(
+        self, goal: Goal, point: Point, memory: float = 0.0, most_strays: int = 0
+    ) -> Survey:
         problem = self._problem
         centre = Centre(self._loss, point, self._probes, problem.data.y_spread or 1.0)
         return survey(problem, goal.strength, centre, memory, most_strays)

@@ -151,7 +151,9 @@ def _look(
 
 
 def _largest(values: Array, count: int) -> Array:
-    return np.argpartition(-values, count)[:count] if values.size > count else np.arange(values.size)
+    return (
+        np.argpartition(-values, count)[:count] if values.size > count else np.arange(values.size)
+    )
 
 
 @kernel
@@ -173,11 +175,15 @@ def _judge(
         sign = y[i] if signed else 1.0
         residual, dual = sign * (y[i] - scores[i]), sign * duals[clusters[i]]
         value = max(box.upper * (residual - box.l1), box.lower * (residual + box.l1), 0.0)
-        gap = (value + box.l1 * abs(dual) - dual * residual) * ((clusters[i] > 0) & (weights[i] > 0))
+        gap = (value + box.l1 * abs(dual) - dual * residual) * (
+            (clusters[i] > 0) & (weights[i] > 0)
+        )
         loss += weights[i] * value
         misfit += weights[i] * gap
         # A cluster's dual is seldom exactly at its end, which makes no stray of its rows.
-        is_stray = gap > max(0.1 * (box.upper - box.lower) * abs(abs(residual) - box.l1), 1e-9 * unit)
+        is_stray = gap > max(
+            0.1 * (box.upper - box.lower) * abs(abs(residual) - box.l1), 1e-9 * unit
+        )
         misfits[i] = gap / unit if is_stray else 0.0
     totals = np.empty(2)
     totals[0], totals[1] = loss, misfit

@@ -42,6 +42,14 @@ LOSSES = {
         lambda z, y, _: np.maximum(0, 1 - y * z),
         lambda z, y, _: cp.pos(1 - cp.multiply(y, z)),
     ),
+    "epsilon_insensitive": (
+        lambda z, y, e: np.maximum(0, abs(y - z) - e),
+        lambda z, y, e: cp.pos(cp.abs(y - z) - e),
+    ),
+    "squared_epsilon_insensitive": (
+        lambda z, y, e: np.maximum(0, abs(y - z) - e) ** 2,
+        lambda z, y, e: cp.square(cp.pos(cp.abs(y - z) - e)),
+    ),
     "squared_hinge": (
         lambda z, y, _: np.maximum(0, 1 - y * z) ** 2,
         lambda z, y, _: cp.square(cp.pos(1 - cp.multiply(y, z))),
@@ -66,6 +74,8 @@ class Reference:
             binary = indicators.shape[1] == 2
             self.loss = params.get("loss", "logistic" if binary else "multinomial")
             self.y = 2 * indicators[:, 1:] - 1 if binary else indicators
+            if "epsilon" in params:
+                self.y, self.parameter = y.astype(float)[:, None], params["epsilon"]
         else:
             self.weights, self.strength = self.shares, params["alpha"]
             self.loss = "huber" if "delta" in params else "squared"
@@ -156,6 +166,12 @@ class Reference:
         reached = self.objective(fitted.coef_, fitted.intercept_)
         optimum = self.optimum() if optimum is None else optimum
         slack = 1e-9 * optimum + self.rounding()
+        if self.loss in (
+            "pinball",
+            "hinge",
+            "epsilon_insensitive",
+        ):  # At a kink, rounding the intercept shows in full.
+            slack += 1e-15 * self.weights @ (abs(self.X) @ abs(W) + abs(self.y)).ravel()
         assert (self.lower <= W).all(), "a coefficient is below its bound"
         assert (self.upper >= W).all(), "a coefficient is above its bound"
         assert self.params["fit_intercept"] or not np.any(fitted.intercept_), "has an intercept"

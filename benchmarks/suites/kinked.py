@@ -138,7 +138,7 @@ def race(
         alpha = share and share * np.abs(np.sign(y - np.median(y)) @ X).max() / (2 * len(y))
         return Problem(X, y, alpha=alpha, **model)
 
-    return Race(name, load, objective, entrants)
+    return Race(name, load, objective, entrants, limit=4.0 if "C" in model else 10.0)
 
 
 def _rare_class(_: Path) -> tuple[np.ndarray, np.ndarray]:

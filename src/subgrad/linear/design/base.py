@@ -98,6 +98,13 @@ class Design(ABC):
     def columns(self) -> tuple[Any, Array, type]:
         """A `Columns` record, the offsets left in its columns, and the float type it works in."""
 
+    @abstractmethod
+    def rows(self) -> tuple[Any, Array]:
+        """A float64 `Columns` record of the transpose, and the offsets that it leaves in X.
+
+        The record also has `square(row, weights)`, for Σ weights · x².
+        """
+
     # For results computed from X itself: each takes the offsets out afterwards, in place. A
     # column with no spread is then set to exactly 0, not left at rounding level.
 

@@ -21,8 +21,6 @@ _TILE_ENTRIES, _TILE_LENGTH = 100_000, 256
 _WORK_PER_CALL = 4e9
 # BLAS multiplies about this many times in the time that it takes to stream one number.
 _BLAS_SPEEDUP = 12
-# Up to this many entries, threads and tiles cost more than they save.
-_SMALL_COPY = 150_000
 
 
 class DenseDesign(Design):
@@ -125,10 +123,9 @@ class DenseDesign(Design):
         return DenseDesign(lines, self._by_column, np.zeros(shape[1]), self.spreads)
 
     def stack(self, others: Sequence[DenseDesign], extra: Array) -> DenseDesign:
-        parts = [design._matrix.T for design in (self, *others)] + [extra.T]
-        lines = np.empty((self.shape[1], sum(part.shape[1] for part in parts)))
-        kind = _SmallCopy if lines.size <= _SMALL_COPY else DenseDesign
-        return kind(np.concatenate(parts, 1, lines), True, self.offsets, self.spreads)
+        lines = np.empty((sum(d.shape[0] for d in (self, *others)) + len(extra), self.shape[1]))
+        np.concatenate([design._matrix for design in (self, *others)] + [extra], out=lines)
+        return DenseDesign(lines, False, self.offsets, self.spreads)
 
     def cluster_sums(self, clusters: Array, weights: Array, count: int) -> Array:
         arguments = self._lines, self._by_column, self.offsets, clusters, weights, count
@@ -163,6 +160,10 @@ class DenseDesign(Design):
             )
             self._singles_done = width
         return kernels.DenseColumns(self._singles, self.spreads), np.zeros(width), np.float32
+
+    def rows(self) -> tuple[kernels.DenseRows, Array]:
+        lines = read_only(np.ascontiguousarray(self._matrix))
+        return kernels.DenseRows(lines, self.offsets), np.zeros_like(self.offsets)
 
     @cached_property
     def _reach(self) -> float:
@@ -227,17 +228,3 @@ class DenseDesign(Design):
             self._lines, self._by_column, self.offsets, rows, scales, first, stop
         )
         return tile.T if self._by_column else tile
-
-
-class _SmallCopy(DenseDesign):
-    """Centred float64 columns, which go straight to BLAS."""
-
-    def product(self, coefs: Array) -> Array:
-        return coefs @ self._lines
-
-    def correlate(self, vectors: Array) -> Array:
-        return vectors @ self._matrix
-
-    def gram(self, weights: Array, first: int = 0) -> Array:
-        scaled = self._lines * np.sqrt(weights)
-        return scaled[first:] @ scaled.T

@@ -49,6 +49,37 @@ class DenseColumns(NamedTuple):
                 vector[i] += factor * weights[i] * line[i]
 
 
+@record
+class DenseRows(NamedTuple):
+    """The `Columns` of the transpose of a dense design. `dot` ignores its weights."""
+
+    lines: Array
+    offsets: Array
+
+    def dot(self, column: int, weights: Array, vector: Array) -> float:
+        total = 0.0
+        for j in range(vector.size):
+            total += difference(self.lines[column, j], self.offsets[j]) * vector[j]
+        return total
+
+    def add(self, column: int, amount: float, weights: Array, vector: Array) -> None:
+        if weights.size == 1:
+            amount *= weights[0]
+            for j in range(vector.size):
+                vector[j] += amount * difference(self.lines[column, j], self.offsets[j])
+        else:
+            for j in range(vector.size):
+                vector[j] += (
+                    amount * weights[j] * difference(self.lines[column, j], self.offsets[j])
+                )
+
+    def square(self, column: int, weights: Array) -> float:
+        total = 0.0
+        for j in range(weights.size):
+            total += weights[j] * difference(self.lines[column, j], self.offsets[j]) ** 2
+        return total
+
+
 @kernel
 def standardise(
     lines: Array, by_column: bool, offsets: Array, spreads: Array, out: Array, start: int, stop: int

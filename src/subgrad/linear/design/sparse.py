@@ -153,6 +153,9 @@ class SparseDesign(Design):
     def columns(self) -> tuple[SparseLines, Array, type]:
         return self._lines if self._by_column else self._other_lines, self.offsets, np.float64
 
+    def rows(self) -> tuple[SparseLines, Array]:
+        return self._other_lines if self._by_column else self._lines, self.offsets
+
     @cached_property
     def _other_lines(self) -> SparseLines:
         values, places, starts = self._chosen_lines(np.arange(self._length), along=False)

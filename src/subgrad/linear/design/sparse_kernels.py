@@ -38,6 +38,12 @@ class SparseLines(NamedTuple):
             for e in entries:
                 vector[self.places[e]] += amount * self.values[e] * weights[self.places[e]]
 
+    def square(self, column: int, weights: Array) -> float:
+        total = 0.0
+        for e in range(self.starts[column], self.starts[column + 1]):
+            total += weights[self.places[e]] * self.values[e] ** 2
+        return total
+
 
 @kernel
 def sums(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +12,21 @@ from subgrad.linear.data import Point, Rows
 from subgrad.linear.kinked.band import DualRule
 from subgrad.linear.kinked.goal import Goal
 from subgrad.linear.kinked.screening import Screen
+from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
 
 # With this few columns, solving for all of them is cheaper than solving more than once.
 _FEW_COLUMNS = 100
-# A column is kept at hand while its slope is within this part of its kink.
-_NEAR_KINK = 0.8
+# As parts of its kink: the slope at which a column is in use, is taken on, and is let go.
+_IN_USE, _NEAR_KINK, _IDLE = 0.97, 0.8, 0.7
 # A round takes on at most this many columns, plus this many for each one in use.
 _GROWTH, _GROWTH_PER_USED = 100, 1.0
+# Rounds are this rough until the columns that they lack are at most this part of those in use.
+_ROUGH_ACCURACY, _NEARLY_SETTLED = 0.01, 0.1
+# After this many rounds none is rough and no column is let go, so that they cannot cycle.
+_FREE_ROUNDS = 12
+# Rows for each column at which screening starts to sample them.
+_TALL = 20
 
 
 def has_few_columns(problem: Problem, strength: float) -> bool:
@@ -30,24 +38,38 @@ def has_few_columns(problem: Problem, strength: float) -> bool:
 
 def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bool) -> Point:
     """The solution with its duals."""
-    penalty, point = problem.penalty, start
-    chosen = (penalty.kink_sizes == 0) | (start.coefs[0] != 0)
-    if penalty.labels is not None:
-        chosen |= np.isin(penalty.labels, penalty.labels[start.coefs[0] != 0])
-    while True:
-        urgency = penalty.entry_strengths(problem.gradient(point).slopes) / goal.strength * ~chosen
-        if point is not start and (urgency.max() <= 1 + goal.accuracy or goal.effort.is_spent):
-            return point
-        wanted = np.flatnonzero(urgency > _NEAR_KINK)
-        room = int(_GROWTH + _GROWTH_PER_USED * np.count_nonzero(point.coefs))
-        if wanted.size > room:
+    penalty, point, is_final = problem.penalty, start, False
+    needed = _with_groups(penalty, (penalty.kink_sizes == 0) | (penalty.nearest(np.zeros(1)) != 0))
+    chosen = needed | _with_groups(penalty, start.coefs[0] != 0)
+    for rounds in itertools.count():
+        urgency = penalty.entry_strengths(problem.gradient(point).slopes) / goal.strength
+        lacking = int(np.count_nonzero(~chosen & (urgency > 1 + goal.accuracy)))
+        if rounds and (goal.effort.is_spent or (is_final and not lacking)):
+            break
+        used = int(np.count_nonzero(chosen & (urgency > _IN_USE)))
+        is_settled = lacking <= _NEARLY_SETTLED * used + 1 or rounds >= _FREE_ROUNDS
+        is_near, is_final = (is_final and is_settled, is_settled) if rounds else (is_near, is_near)
+        wanted = np.flatnonzero(~chosen & (urgency > _NEAR_KINK))
+        if wanted.size > (room := int(_GROWTH + _GROWTH_PER_USED * used)):
             # The columns of a group are equally urgent, so a threshold keeps them together.
             wanted = wanted[urgency[wanted] >= np.partition(urgency[wanted], -room)[-room]]
+        # On many rows, a rough solution's slopes are too noisy to let a column go.
+        if 0 < rounds < _FREE_ROUNDS and problem.data.shape[0] < _TALL * np.count_nonzero(chosen):
+            chosen &= needed | (urgency > _IDLE)
         chosen[wanted] = True
+
         columns = np.flatnonzero(chosen)
-        smaller = problem.restrict(columns)
-        origin = Point(point.coefs[:, columns], point.intercepts)
-        point = widen(problem, smaller, columns, Screen(smaller).solve(goal, origin, is_near))
+        smaller, origin = (
+            problem.restrict(columns),
+            Point(point.coefs[:, columns], point.intercepts),
+        )
+        aim = goal if is_final else goal._replace(accuracy=_ROUGH_ACCURACY, is_final=False)
+        point = widen(problem, smaller, columns, Screen(smaller).solve(aim, origin, is_near))
+    return point
+
+
+def _with_groups(penalty: Penalty, chosen: Array) -> Array:
+    return chosen if penalty.labels is None else np.isin(penalty.labels, penalty.labels[chosen])
 
 
 def widen(problem: Problem, smaller: Problem, columns: Array, point: Point) -> Point:

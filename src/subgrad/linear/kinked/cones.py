@@ -53,6 +53,11 @@ class Cones:
         """What the duals add to minus the gradient, for each member."""
         return self.radii * self._s.tails
 
+    @property
+    def penalty(self) -> float:
+        """The sum of the groups' norms."""
+        return np.sqrt(self._sums(self._x.tails**2)).sum()
+
     def linearise(self) -> float:
         """Scale at the current point, and return the sum of all the μ."""
         x, s, cone = self._x, self._s, self._cone

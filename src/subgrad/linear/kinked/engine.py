@@ -10,6 +10,7 @@ from subgrad.arrays import Array
 from subgrad.linear.certificate import certify
 from subgrad.linear.data import Point
 from subgrad.linear.iterate import Iterate
+from subgrad.linear.kinked import ascent
 from subgrad.linear.kinked.columns import has_few_columns, solve_on_working_set, widen
 from subgrad.linear.kinked.goal import Effort, Goal
 from subgrad.linear.kinked.screening import Screen
@@ -26,8 +27,8 @@ _NULL_ACCURACY = 1e-10
 
 
 def method_name(problem: Problem) -> str:
-    """The solver that does most of the work."""
-    return "interior_point"
+    """The solver that goes first."""
+    return "dual_coordinate_ascent" if ascent.suits(problem, 1.0) else "interior_point"
 
 
 def iterate_kinked(
@@ -49,9 +50,12 @@ def iterate_kinked(
         best = None
         for margin in _MARGINS:
             goal, is_near = Goal(strength, margin * tol, effort), reached <= _NEAR * strength
-            if has_few_columns(problem, strength):
+            is_solved = False
+            if ascent.suits(problem, strength):
+                point, is_solved = ascent.solve_by_ascent(problem, goal, point)
+            if not is_solved and has_few_columns(problem, strength):
                 point = screen.solve(goal, point, is_near)
-            else:
+            elif not is_solved:
                 point = solve_on_working_set(problem, goal, point, is_near)
             iterate = _judge(problem, place, strength, point, tol, effort)
             if best is None or iterate.status == "optimal" or iterate.gap < best.gap:

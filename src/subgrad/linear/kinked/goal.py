@@ -14,6 +14,9 @@ from subgrad.linear.problem import Problem
 
 # The certificate mends an equation that the duals miss by this part of their size, at no cost.
 _MENDABLE = 1e-10
+# The spread of y is ordinary up to this many times the range of its middle three fifths, which
+# this many rows suffice to find.
+_ORDINARY, _GLANCE = 10.0, 200
 
 
 @dataclass
@@ -30,16 +33,31 @@ class Effort:
 
 
 class Goal(NamedTuple):
-    """A relative gap of `accuracy` at one strength of the penalty."""
+    """A relative gap of `accuracy` at one strength of the penalty.
+
+    Unless it `is_final`, the point only guides a later solve, and need not have exact zeros.
+    """
 
     strength: float
     accuracy: float
     effort: Effort
+    is_final: bool = True
 
 
 def as_point(coefs: Array, intercept: float, duals: Array) -> Point:
     """One model, with a dual for each row."""
     return Point(coefs[None], np.full((1, 1), intercept), None, duals[None, None])
+
+
+def ordinary_share(rows: Rows) -> float:
+    """About the part of y's spread that is not due to gross outliers.
+
+    Outliers swell the objective but have no say in the solution. Tolerances shrink by this part,
+    so that the fit to the other rows is as exact as it would be without them.
+    """
+    some = np.sort(rows.y[:: rows.shape[0] // _GLANCE + 1])
+    usual = _ORDINARY * (some[-1 - some.size // 5] - some[some.size // 5])
+    return usual / rows.y_spread if 0 < usual < rows.y_spread else 1.0
 
 
 def seeming_gap(problem: Problem, strength: float, point: Point) -> float:

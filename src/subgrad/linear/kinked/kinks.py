@@ -56,13 +56,10 @@ def row_kinks(rows: Rows, loss: Loss) -> Array:
 
 
 class Kinks:
-    """The kinks of the rows, then those of the coefficients in `columns`.
-
-    A `model` is the coefficients followed by the intercept.
-    """
+    """The kinks of the rows, then those of the coefficients in `columns`."""
 
     def __init__(self, rows: Rows, loss: Loss, penalty: Penalty, strength: float) -> None:
-        self.rows = rows
+        self._count = rows.shape[0]
         by_row = row_kinks(rows, loss).reshape(3, -1)
         self.row_count = by_row.shape[1]
 
@@ -81,12 +78,6 @@ class Kinks:
         self.targets, self.lower, self.upper = np.concatenate(tables, axis=1)
         self.widths = self.upper - self.lower
 
-    def scores(self, model: Array) -> Array:
-        """Xw + b."""
-        scores = self.rows.design.product(model[None, :-1])[0]
-        scores += model[-1]
-        return scores
-
     def values(self, model: Array, scores: Array) -> Array:
         """Each kink's value, given the model's `scores`."""
         if scores.size == self.targets.size:
@@ -95,19 +86,13 @@ class Kinks:
 
     def by_row(self, terms: Array) -> Array:
         """Each row's sum of `terms`, which has an entry for each kink."""
-        count = self.rows.shape[0]
+        count = self._count
         return (
             terms[:count] if count == self.row_count else terms[:count] + terms[count : 2 * count]
         )
 
-    def by_column(self, terms: Array) -> Array:
-        """The same for each entry of a model."""
-        return np.bincount(self.columns, terms[self.row_count :], self.rows.shape[1] + 1)
-
-
-def correlate(rows: Rows, vector: Array) -> Array:
-    """Xᵀ vector, followed by the intercept's entry."""
-    slopes = np.empty(rows.shape[1] + 1)
-    slopes[:-1] = rows.design.correlate(vector[None])[0]
-    slopes[-1] = vector.sum() if rows.has_intercept else 0.0
-    return slopes
+    def plus_by_column(self, totals: Array, terms: Array) -> Array:
+        """`totals`, which has an entry for each of a model's, plus each column's sum of `terms`."""
+        if not self.columns.size:
+            return totals
+        return totals + np.bincount(self.columns, terms[self.row_count :], totals.size)

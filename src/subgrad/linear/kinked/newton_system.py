@@ -12,15 +12,19 @@ import numpy as np
 from scipy.linalg import lapack
 
 from subgrad.arrays import EPS, Array
-from subgrad.linear.data import Rows
+from subgrad.compiled import kernel
+from subgrad.linear.data import Data
+from subgrad.linear.kinked.collinear import Substitution
 from subgrad.linear.kinked.cones import Cones
-from subgrad.linear.kinked.kinks import correlate
+from subgrad.linear.kinked.matrix import Matrix
 
 # The diagonal is raised by this part of itself, which stops rounding errors from moving the
 # model along collinear columns, and by this much more each time that the factorisation fails.
 _DAMPING, _MORE_DAMPING = 4 * EPS, 30.0
 # A pivot below this part of its diagonal entry costs the solutions too many digits.
 _DOUBTFUL = 1e-7
+# The nanoseconds of one multiplication in a matrix product.
+_DENSE_PRODUCT, _SPARSE_PRODUCT = 0.08, 1.5
 
 
 class NewtonSystem(Protocol):
@@ -36,74 +40,89 @@ class NewtonSystem(Protocol):
 
 
 class Cholesky:
-    """A factorisation that survives a singular matrix, which it overwrites."""
+    """Of a matrix plus a diagonal, even if singular. The matrix is overwritten."""
 
-    def __init__(self, matrix: Array) -> None:
-        diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
-        diagonal[diagonal <= 0] = 1.0
+    def __init__(self, matrix: Array, diagonal: Array) -> None:
         damping = _DAMPING
         while damping < 1:
-            diagonal *= 1 + damping
-            self._factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
+            _raise_diagonal(matrix, diagonal, damping)
+            self._factor, failed = lapack.dpotrf(matrix.T, 1, 0)
             if not failed:
-                self.is_doubtful = bool((self._factor.diagonal() ** 2 < _DOUBTFUL * diagonal).any())
+                self.is_doubtful = _least_pivot(matrix, self._factor.T) < _DOUBTFUL
                 return
-            damping *= _MORE_DAMPING
+            damping, diagonal = damping * _MORE_DAMPING, np.zeros(diagonal.size)
         raise FloatingPointError("The Newton system is not finite.")
 
     def solve(self, right: Array) -> Array:
         """matrix⁻¹ right."""
-        return lapack.dpotrs(self._factor, right, lower=True)[0]
+        return lapack.dpotrs(self._factor, right, 1)[0]
 
 
-def bordered_gram(rows: Rows, weights: Array) -> Array:
-    """Aᵀ diag(weights) A."""
-    matrix = np.zeros((rows.shape[1] + 1,) * 2)
-    matrix[:-1, :-1] = rows.design.gram(weights)
-    if rows.has_intercept:
-        matrix[-1] = matrix[:, -1] = correlate(rows, weights)
-    return matrix
+@kernel
+def _raise_diagonal(matrix: Array, diagonal: Array, damping: float) -> None:
+    for j in range(diagonal.size):
+        entry = matrix[j, j] + diagonal[j]
+        matrix[j, j] = entry * (1 + damping) if entry > 0 else 1.0
+
+
+@kernel
+def _least_pivot(matrix: Array, factor: Array) -> float:
+    least = 1.0
+    for j in range(len(matrix)):
+        least = min(least, factor[j, j] ** 2 / matrix[j, j])
+    return least
 
 
 class ByColumns:
     """Factors H + AᵀDA."""
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows, self.is_doubtful = rows, False
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self.is_doubtful, self._is_first = matrix, False, True
+        self._substitution: Substitution | None = None
 
     def factor(self, stiffness: Array, curvature: Array, cones: Cones | None) -> None:
-        matrix = bordered_gram(self._rows, stiffness)
-        matrix.reshape(-1)[:: curvature.size + 1] += curvature
+        gram = self._matrix.gram(stiffness)
+        if self._substitution is not None:
+            self._substitution.rewrite_gram(gram, stiffness)
         if cones is not None:
-            cones.add_curvature(matrix)
-        self._cholesky = Cholesky(matrix)
+            cones.add_curvature(gram)
+        self._cholesky = Cholesky(gram, curvature)
         self.is_doubtful = self._cholesky.is_doubtful
+        if self.is_doubtful and self._is_first:
+            self._is_first = False
+            free = np.setdiff1d(np.flatnonzero(curvature == 0), cones.members if cones else [])
+            if free.size > 1 and (substitution := Substitution(self._matrix, free)).replaced.size:
+                self._substitution = substitution
+                self.factor(stiffness, curvature, cones)
 
     def solve(self, slopes: Array, pulls: Array) -> tuple[Array, Array]:
-        change = self._cholesky.solve(slopes + correlate(self._rows, pulls))
-        return change, self._rows.design.product(change[None, :-1])[0] + change[-1]
+        if (substitution := self._substitution) is not None:
+            return substitution.restore(
+                self._cholesky.solve(substitution.right_side(slopes, pulls))
+            )
+        change = self._cholesky.solve(slopes + self._matrix.correlate(pulls))
+        return change, self._matrix.scores(change)
 
 
 class ByRows:
-    """Factors D⁻¹ + X H⁻¹ Xᵀ over the columns with a ridge. The others form a border."""
+    """Factors D⁻¹ + X H⁻¹ Xᵀ over the columns that H curves. The others form a border."""
 
-    def __init__(self, rows: Rows, ridged: Array) -> None:
-        self._rows, self._ridged, self.is_doubtful = rows, ridged, False
-        others = np.flatnonzero(~ridged)
+    def __init__(self, matrix: Matrix, curved: Array) -> None:
+        rows = matrix.rows
+        self._rows, self._curved, self.is_doubtful = rows, curved, False
+        others = np.flatnonzero(~curved)
         border = rows.design.select(others).product(np.eye(others.size))
         self._border = np.vstack([border, np.full(rows.shape[0], float(rows.has_intercept))])
-        self._bordering = np.append(others, ridged.size)
+        self._bordering = np.append(others, curved.size)
         self._compliance = np.empty(0)
 
     def factor(self, stiffness: Array, curvature: Array, cones: Cones | None) -> None:
-        compliance = self._ridged / np.where(self._ridged, curvature[:-1], 1.0)
+        compliance = self._curved / np.where(self._curved, curvature[:-1], 1.0)
         if not np.array_equal(compliance, self._compliance):
             self._compliance, self._kernel = compliance, self._rows.design.row_gram(compliance)
-        matrix, self._stiffness = self._kernel.copy(), stiffness
-        matrix.reshape(-1)[:: len(matrix) + 1] += 1 / stiffness
-        self._inner = Cholesky(matrix)
+        self._inner, self._stiffness = Cholesky(self._kernel.copy(), 1 / stiffness), stiffness
         self._responses = self._inner.solve(self._border.T)
-        self._outer = Cholesky(self._border @ self._responses + np.diag(curvature[self._bordering]))
+        self._outer = Cholesky(self._border @ self._responses, curvature[self._bordering])
         self.is_doubtful = self._inner.is_doubtful or self._outer.is_doubtful
 
     def solve(self, slopes: Array, pulls: Array) -> tuple[Array, Array]:
@@ -116,16 +135,21 @@ class ByRows:
         return change, aim - duals / self._stiffness
 
 
-def factoring_work(rows: Rows, ridged: Array, grouped: bool) -> tuple[float, float]:
-    """The multiplications of one step by columns, and by rows."""
+def _factoring_times(rows: Data, curved: Array, grouped: bool) -> tuple[float, float]:
+    """About the nanoseconds that `factor` takes by columns, and by rows."""
     count, width = rows.shape
-    by_columns = rows.entries**2 / (2 * count) + width**3 / 6
-    others = width - np.count_nonzero(ridged)
-    by_rows = rows.entries**2 / (2 * max(width, 1)) + (count + others) ** 3 / 6
-    return by_columns, np.inf if grouped else by_rows
+    gram = rows.entries**2 / 2 * (_SPARSE_PRODUCT if rows.is_sparse else _DENSE_PRODUCT)
+    bordered = count + width - int(np.count_nonzero(curved))
+    by_rows = gram / max(width, 1) + _DENSE_PRODUCT * bordered**3 / 6
+    return gram / count + _DENSE_PRODUCT * width**3 / 6, np.inf if grouped else by_rows
 
 
-def newton_system(rows: Rows, ridged: Array, grouped: bool) -> NewtonSystem:
+def factoring_time(rows: Data, curved: Array) -> float:
+    """About the nanoseconds of one step's `factor`, without groups."""
+    return min(_factoring_times(rows, curved, grouped=False))
+
+
+def newton_system(matrix: Matrix, curved: Array, grouped: bool) -> NewtonSystem:
     """By columns, which is the more accurate, unless by rows is much cheaper."""
-    by_columns, by_rows = factoring_work(rows, ridged, grouped)
-    return ByRows(rows, ridged) if 3 * by_rows + 1e6 < by_columns else ByColumns(rows)
+    by_columns, by_rows = _factoring_times(matrix.rows, curved, grouped)
+    return ByRows(matrix, curved) if 1.3 * by_rows + 3e5 < by_columns else ByColumns(matrix)

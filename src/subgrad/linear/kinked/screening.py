@@ -14,7 +14,7 @@ import numpy as np
 
 from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.kinked.band import Centre, reduce
-from subgrad.linear.kinked.goal import Goal
+from subgrad.linear.kinked.goal import Goal, ordinary_share
 from subgrad.linear.kinked.interior import solve_interior, solve_roughly
 from subgrad.linear.kinked.survey import Survey, leverage_probes, survey
 from subgrad.linear.losses import ResidualLoss
@@ -23,11 +23,11 @@ from subgrad.linear.sampling import affordable
 
 # A sample has this many rows, or for each column, or this part of all if that is more: then its
 # interior-point steps take about as long as the round's passes.
-_SAMPLE, _SAMPLE_PER_COLUMN, _SAMPLE_SHARE = 2000, 40, 1 / 60
+_SAMPLE, _SAMPLE_PER_COLUMN, _SAMPLE_SHARE = 1400, 40, 1 / 60
 # Passes over remote rows cost far more, and are worth larger samples.
 _REMOTE_SAMPLE_SHARE = 1 / 12
 # A band is solved whole if it is at most this many samples.
-_WHOLE = 2.6
+_WHOLE = 1.8
 # m rows of a band fix p coefficients to about √(p / m) of its width. The next band is this many
 # times as wide as that, and wider by this much for the strays' share of the band's own objective.
 _MARGIN, _STRAY_WEIGHT = 2.5, 4.0
@@ -37,8 +37,8 @@ _BAND, _BAND_PER_COLUMN, _SETBACK = 100, 8, 1.5
 _BLUR = 1e-4
 # The next centre keeps this part of the last, by which rows that now tie can still be told apart.
 _MEMORY = 0.02
-# Up to this many entries, a centred copy of X repays itself in faster steps.
-_WORTH_COPYING = 1_000_000
+# A misfit below this part of the objective is rounding error.
+_ROUNDING = 1e-14
 
 
 class Screen:
@@ -50,7 +50,7 @@ class Screen:
         self._size = problem.data.shape[1] + 1
         self._narrowest = self._warm_width = float(_BAND + _BAND_PER_COLUMN * self._size)
         self._probes: Point | None = None
-        self._has_probed = False
+        self._has_probed, self._share = False, 1.0
 
     def solve(self, goal: Goal, start: Point, is_near: bool) -> Point:
         """The solution with its duals, from a `start` that may be near it."""
@@ -63,12 +63,12 @@ class Screen:
             self._probe(reduce(data, self._survey(goal, start).band(math.inf, sample)).rows)
 
         best, forced = self._survey(goal, start), np.empty(0, np.int64)
-        width, floor = self._warm_width if is_near else best.count, self._narrowest
+        width, floor = self._warm_width if is_near else best.row_count, self._narrowest
         rounds, trusts_ties = 0, True
         while True:
-            if trusts_ties and width > sample and best.is_tied(width):
+            if trusts_ties and width > sample and best.is_tied(width, self._share):
                 width, trusts_ties = sample, False
-            is_whole = min(width, best.count) <= _WHOLE * sample
+            is_whole = min(width, best.row_count) <= _WHOLE * sample
             band = best.band(width, math.inf if is_whole else sample)._replace(forced=forced)
             reduced = reduce(data, band)
             problem, centre = replace(self._problem, data=reduced.rows), best.centre.point
@@ -86,11 +86,14 @@ class Screen:
             memory = _MEMORY if is_whole else 0.0
             trial = self._survey(goal, point, memory, most_strays=int(min(width, sample) / 2))
             rounds += 1
-            if is_whole and trial.misfit <= goal.accuracy * trial.objective:
+            accuracy = max(goal.accuracy * self._share, _ROUNDING)
+            if is_whole and trial.misfit <= accuracy * trial.objective:
                 if is_near:
                     self._learn_width(rounds)
                 return trial.point
-            is_better = trial.objective <= best.objective * (1 + _BLUR)
+            is_better = trial.objective <= best.objective * (1 + _BLUR * self._share)
+            if not goal.is_final and is_better and rounds > 1:
+                return trial.point if is_whole else trial.centre.point
             if goal.effort.is_spent:
                 return (
                     trial.point
@@ -99,7 +102,7 @@ class Screen:
                 )
 
             if not is_better:
-                factor, sample = 2.0, sample * (1 if is_whole else 2)
+                factor, sample = 2.5, sample * (1 if is_whole else 2)
             elif is_whole:
                 factor = 0.5
             else:
@@ -109,11 +112,12 @@ class Screen:
             if is_whole or not is_better:
                 forced, floor = np.union1d(forced, trial.strays), _SETBACK * floor
             best = trial if is_better else best
-            width = min(max(factor * width, floor), best.count)
+            width = min(max(factor * width, floor), best.row_count)
             sample = max(sample, floor / _WHOLE)
 
     def _probe(self, sample: Rows) -> None:
         self._probes, self._has_probed = leverage_probes(sample), True
+        self._share = ordinary_share(sample)
 
     def _learn_width(self, rounds: int) -> None:
         factor = 0.9 if rounds == 1 else 1.25 if rounds == 2 else 1.6
@@ -123,18 +127,18 @@ class Screen:
         self, goal: Goal, point: Point, memory: float = 0.0, most_strays: int = 0
     ) -> Survey:
         problem = self._problem
-        centre = Centre(self._loss, point, self._probes, problem.data.y_spread or 1.0)
+        centre = Centre(self._loss, point, self._probes, self._share * problem.data.y_spread or 1.0)
         return survey(problem, goal.strength, centre, memory, most_strays)
 
 
 def _solve_all(problem: Problem, rows: Rows, goal: Goal, start: Point) -> Point:
     kept = np.flatnonzero(rows.weights)
-    if kept.size == rows.shape[0] and rows.entries > _WORTH_COPYING:
+    if kept.size == rows.shape[0]:
         return solve_interior(problem, goal, start)
-    design = rows.design.take(kept).stack([], np.empty((0, rows.shape[1])))
+    design = rows.design.take(kept)
     copy = Rows.like(rows, design, rows.y[kept], rows.weights[kept])
     point, duals = solve_interior(replace(problem, data=copy), goal, start), np.zeros(rows.shape[0])
-    duals[kept] = point.duals
+    duals[kept] = np.asarray(point.duals)
     return point._replace(duals=duals[None, None])
 
 

@@ -22,7 +22,7 @@ from subgrad.linear.kinked.band import (
     locate,
     memberships,
 )
-from subgrad.linear.kinked.newton_system import bordered_gram
+from subgrad.linear.kinked.matrix import Matrix
 from subgrad.linear.problem import Problem
 from subgrad.maths.elastic_box import ElasticBox
 from subgrad.threads import split_sum
@@ -55,28 +55,28 @@ class Survey(NamedTuple):
     strays: Array
 
     @property
-    def count(self) -> float:
+    def row_count(self) -> float:
         """The rows with any weight."""
         return self.census[0].sum()
 
     def band(self, width: float, sample: float) -> Band:
         """The `width` nearest rows, or a sample of them that favours sides with few rows."""
         counts, importances = self.census
-        inside = RANKS if 1.5 * width >= self.count else self._rank_of(width) + 1
+        inside = RANKS if 1.5 * width >= self.row_count else self._rank_of(width) + 1
         shells = np.arange(SIDES)[:, None] * RANKS + np.arange(RANKS - inside) // _RANKS_PER_CLUSTER
         occupied = np.unique(shells[counts[:, inside:] > 0])
         clusters = np.zeros((SIDES, RANKS), np.uint8)
         clusters[:, inside:] = np.minimum(1 + np.searchsorted(occupied, shells), occupied.size)
         rates = None
-        if sample < min(width, self.count):
+        if sample < min(width, self.row_count):
             roots = np.sqrt(importances[:, :inside].sum(axis=1))
             rates = sample / roots.sum() / np.where(roots > 0, roots, 1.0)
         return Band(self.centre, clusters, self.strays[:0], rates)
 
-    def is_tied(self, width: float) -> bool:
-        """Whether the `width` nearest rows are all but at their kinks."""
-        typical = self.objective / self.centre.unit * width / self.count
-        return _TIED * distance_at(self._rank_of(width)) < typical
+    def is_tied(self, width: float, share: float) -> bool:
+        """Whether the `width` nearest rows are all but at their kinks. See `ordinary_share`."""
+        typical = share * self.objective / self.centre.unit * width / self.row_count
+        return bool(_TIED * distance_at(self._rank_of(width)) < typical)
 
     def _rank_of(self, width: float) -> int:
         return int(np.searchsorted(self.census[0].sum(axis=0).cumsum(), width))
@@ -92,8 +92,7 @@ def survey(
     rule = point.duals if isinstance(point.duals, DualRule) and most_strays else None
     middle = Point(*point[:3])
     if rule and memory:
-        pairs = zip(middle[:3], rule.band.centre.point[:3], strict=True)
-        middle = Point(*(None if a is None else _blend(a, b, memory) for a, b in pairs))
+        middle = _blend(middle, rule.band.centre.point, memory)
     centre = centre._replace(point=middle)
     census, (loss, misfit), pieces = data.total(_look, Point(*point[:3]), centre, rule, most_strays)
     coefs = point.coefs[0]
@@ -104,10 +103,10 @@ def survey(
 
 
 def leverage_probes(sample: Rows) -> Point | None:
-    """Random models with the covariance of least squares on the sample, unless all rows are alike."""
+    """Random models with the covariance of least squares on a sample, or None if rows are alike."""
     units = np.append(sample.spreads, float(sample.has_intercept))
     units = np.divide(1.0, units, out=np.zeros_like(units), where=units > 0)
-    gram = bordered_gram(sample, sample.weights) * units * units[:, None]
+    gram = Matrix(sample).gram(sample.weights) * units * units[:, None]
     factor = np.linalg.cholesky(gram + np.diag(np.where(units > 0, _UNSEEN, 1.0)))
     whitening = solve_triangular(factor, np.diag(units), lower=True, check_finite=False)
     if factor.diagonal().min() ** 2 > 10 * _UNSEEN and units.size <= 16 * _PROBES:
@@ -122,11 +121,15 @@ def _as_models(table: Array) -> Point:
     return Point(np.ascontiguousarray(table[:, :-1]), table[:, -1:])
 
 
-def _blend(new: Array, old: Array, memory: float) -> Array:
-    blend = old - new
-    blend *= memory
-    blend += new
-    return blend
+def _blend(new: Point, old: Point, memory: float) -> Point:
+    def between(a: Array, b: Array) -> Array:
+        blend = b - a
+        blend *= memory
+        blend += a
+        return blend
+
+    scores = None if new.scores is None or old.scores is None else between(new.scores, old.scores)
+    return Point(between(new.coefs, old.coefs), between(new.intercepts, old.intercepts), scores)
 
 
 def _look(

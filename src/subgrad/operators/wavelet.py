@@ -21,8 +21,8 @@ class Wavelet(Operator):
         name: An orthogonal wavelet of PyWavelets, such as "haar", "db4" or "sym8".
         levels: How often to halve; by default, while the longest axis still fits the filter.
 
-    >>> (Wavelet(4, "haar") @ [1, 1, 1, 1]).round(12)
-    array([2., 0., 0., 0.])
+    >>> (Wavelet(4, "haar") @ [5, 3, 2, 0]).round(3)
+    array([5.   , 3.   , 1.414, 1.414])
     """
 
     unitary = True

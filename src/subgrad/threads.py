@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ContextDecorator
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _SerialBlas:
+class _SerialBlas(ContextDecorator):
     """A context in which BLAS uses one thread, so that its idle threads do not spin on our cores.
 
     The setting belongs to the process, so the last thread to leave restores it.

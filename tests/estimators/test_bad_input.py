@@ -1,10 +1,12 @@
 """Bad input raises an error that names the cause; a problem with no minimiser says so."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from reference import assert_solved
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import subgrad as sg
 
@@ -115,3 +117,17 @@ def test_constant_data_is_not_bad(model, X, y):
     fitted = model().fit(X, y)
     assert not fitted.coef_.any()
     assert fitted.intercept_ == pytest.approx(y.mean())
+
+
+def test_a_missing_label():
+    with pytest.raises(ValueError, match=r"(?i)missing|NaN|None"):
+        sg.LogisticRegression().fit(X, np.array(["a", "b", "a", None] * 5))
+
+
+def test_a_failed_refit_leaves_the_old_fit_or_none():
+    model = sg.LogisticRegression().fit(X, np.where(X[:, 0] > 0, "a", "b"))
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="class"):
+        model.fit(X, 0 * Y)
+    with contextlib.suppress(NotFittedError):
+        np.testing.assert_array_equal(model.predict(X), before)

@@ -157,3 +157,8 @@ def test_folds_of_tall_data_survive_huge_means_and_a_wild_row():
     fits = [sg.Lasso(alpha, tol=1e-10).fit(X[train], y[train]) for alpha in alphas]
     expected = [np.mean((fit.predict(X[test]) - y[test]) ** 2) for fit in fits]
     np.testing.assert_allclose(errors, expected, rtol=1e-3)
+
+
+def test_the_best_huber_estimator_can_be_refitted():
+    best = sg.PathCV(sg.HuberRegression(), values=[1, 0.5]).fit(*data()).best_estimator_
+    assert clone(best).fit(*data()).result_.fun == pytest.approx(best.result_.fun, rel=1e-5)

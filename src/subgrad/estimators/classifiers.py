@@ -14,7 +14,7 @@ from subgrad import linear
 from subgrad.arrays import Array
 from subgrad.estimators.dispatch import ScoredByAccuracy, lazy_on_dask
 from subgrad.estimators.model import LinearModel
-from subgrad.estimators.validation import check_number
+from subgrad.estimators.validation import check_labels, check_number
 from subgrad.linear import Data, Loss, Problem
 from subgrad.maths.logistic import log_softmax
 
@@ -57,6 +57,8 @@ class Classifier(ScoredByAccuracy, ScaledByC):
         ]
 
     def _learn_target(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+        if y.dtype == object:
+            check_labels(y)
         if y.dtype.kind not in "biu":
             check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -24,7 +24,7 @@ from subgrad.estimators.regressors import ElasticNet
 from subgrad.estimators.validation import check_count, check_number
 from subgrad.linear import Path, Problem
 from subgrad.progress import Progress
-from subgrad.threads import each
+from subgrad.threads import each, serial_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,6 +45,7 @@ class CrossValidated(BaseEstimator, ABC):
     scoring: Any
     rule: Rule
 
+    @serial_blas
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every value on every fold, then fit all rows at the best.
 
@@ -69,9 +70,9 @@ class CrossValidated(BaseEstimator, ABC):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the mean held-out score, with its standard error, against the parameter."""
-        import subgrad
+        from subgrad import plot  # loads Matplotlib
 
-        return subgrad.__getattr__("plot").cv_curve(self, ax)
+        return plot.cv_curve(self, ax)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -94,11 +95,10 @@ class CrossValidated(BaseEstimator, ABC):
         self.best_value_, self.best_score_ = float(values[index]), float(search.means[index])
         path = search.path
         self.path_ = RegularizationPath.of(model, values, path)
-        setattr(model, model._parameter, self.best_value_)
-        start = path.coefs[index], path.intercepts[index]
-        self.best_estimator_: Any = model._adopt(
-            problems, model._solve(problems, values[[index]], start)
-        )
+        # Solving again from the path's point costs one step, and brings the dual point.
+        final = model._solve(problems, values[[index]], (path.coefs[index], path.intercepts[index]))
+        model._adopt(problems, replace(final, steps=final.steps + path.steps[index]))
+        self.best_estimator_: Any = model.set_params(**model._settled(self.best_value_))
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update({name: v for name, v in vars(model).items() if name.endswith("_")})
         return self
@@ -253,6 +253,12 @@ class PathCV(MetaEstimatorMixin, CrossValidated):
         check_is_fitted(self)
         return self.best_estimator_.predict_proba(X)
 
+    @_estimator_has("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict_log_proba(X)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The estimator's own score: R² or accuracy."""
         check_is_fitted(self)
@@ -294,8 +300,13 @@ class LassoCV(ScoredByR2, Options, CrossValidated):
         return [ElasticNet(l1_ratio=r, **options) for r in np.ravel(self.l1_ratio).tolist()]
 
     def _grid(self) -> tuple[Any, int, float | None]:
-        if isinstance(self.alphas, Integral):
-            return None, int(self.alphas), self.eps
+        check_number(self.eps, "eps", 0, 1, "(]")
+        if self.alphas is None or isinstance(self.alphas, Integral):
+            return (
+                None,
+                check_count(100 if self.alphas is None else self.alphas, "alphas"),
+                self.eps,
+            )
         return (
             [check_number(a, "Each of alphas", 0) for a in np.ravel(self.alphas).tolist()],
             100,
@@ -304,11 +315,9 @@ class LassoCV(ScoredByR2, Options, CrossValidated):
 
     def _adopt(self, search: _Search) -> Self:
         super()._adopt(search)
-        self.alpha_, self.alphas_, self.l1_ratio_ = (
-            self.best_value_,
-            self.values_,
-            search.model.l1_ratio,
-        )
+        self.alpha_, self.alphas_ = self.best_value_, self.values_
+        self.l1_ratio_ = search.model.l1_ratio
+        self.__dict__.pop("mse_path_", None)
         if self.scoring is None:
             self.mse_path_ = -self.scores_.T
         return self

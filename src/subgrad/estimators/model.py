@@ -43,10 +43,14 @@ class LinearModel(Options, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the objective until its gap is proved to be within `tol`."""
-        values = self._check_values([getattr(self, self._parameter)])
-        problems = self._problems(self._data(X, y, sample_weight))
-        start = self._previous_fit(problems) if self.warm_start else None
-        return self._adopt(problems, self._solve(problems, values, start))
+        values, before = self._check_values([getattr(self, self._parameter)]), self.__dict__.copy()
+        try:
+            problems = self._problems(self._data(X, y, sample_weight))
+            start = self._previous_fit(problems) if self.warm_start else None
+            return self._adopt(problems, self._solve(problems, values, start))
+        except BaseException:
+            self.__dict__ = before  # not the new classes and names with the old coefficients
+            raise
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -150,6 +154,10 @@ class LinearModel(Options, BaseEstimator, ABC):
         )
         self.dual_gap_ = self.result_.gap
         return self
+
+    def _settled(self, value: float) -> dict[str, Any]:
+        """The parameters with which `fit` would repeat the fit adopted from a path at `value`."""
+        return {self._parameter: value}
 
     def _previous_fit(self, problems: list[Problem]) -> tuple[Array, Array] | None:
         shape = sum(problem.loss.outputs for problem in problems), problems[0].data.shape[1]

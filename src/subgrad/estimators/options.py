@@ -84,6 +84,8 @@ def _group_labels(groups: Any, width: int) -> Array:
         labels = np.empty((len(groups), 0))
     if labels.shape != (width,):
         raise ValueError(f"groups needs one label for each of the {width} columns of X.")
+    if np.any(labels != labels):
+        raise ValueError(f"groups has no label for column {np.argmax(labels != labels)}.")
     if labels.dtype == object:
         labels = np.array([repr(label) for label in labels])
     return np.unique(labels, return_inverse=True)[1]

@@ -54,9 +54,9 @@ class RegularizationPath:
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each coefficient against the parameter."""
-        import subgrad
+        from subgrad import plot  # loads Matplotlib
 
-        return subgrad.__getattr__("plot").path(self, ax)
+        return plot.path(self, ax)
 
 
 def regularization_path(

@@ -112,7 +112,8 @@ class HuberRegression(Regressor):
 
     `delta="auto"` is 1.345 robust standard deviations of the residuals of a pilot fit, which
     keeps 95% of the efficiency of least squares under normal errors. `delta_` is the value used.
-    `Options` lists the other parameters.
+    A path has one delta, from a pilot fit at this estimator's `alpha`. `Options` lists the
+    other parameters.
 
     >>> y = [1.3, 1.1, 2.2, 3.0, 2.7, 3.6, 3.5, 4.9, 13.0, 5.3]
     >>> HuberRegression(delta=1).fit([[x] for x in range(10)], y).coef_.round(3)
@@ -129,6 +130,9 @@ class HuberRegression(Regressor):
             alpha = check_number(self.alpha, "alpha", 0)
             return linear.huber_loss(huber_threshold(self._problem(data, _SQUARED), alpha))
         return linear.huber_loss(check_number(self.delta, 'delta, unless "auto",', 0, ends="()"))
+
+    def _settled(self, value: float) -> dict[str, Any]:
+        return {"alpha": value, "delta": self.delta_}
 
     def _adopt(self, problems: list[Problem], path: Path, index: int = 0) -> Self:
         loss = problems[0].loss

@@ -14,6 +14,8 @@ from subgrad.arrays import Array
 from subgrad.linear import Data
 
 ALL_WEIGHTS_ZERO = "Every sample weight is zero. At least one must be positive."
+# The square of a smaller number is lost, or nearly.
+_TINY = 1e-140
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -21,22 +23,30 @@ def as_matrix(X: Any, estimator: Any = None) -> Any:
     """X as a float array or sparse matrix, copied only if it must be."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return X
-    return check_array(
-        X,
-        accept_sparse=("csr", "csc"),
-        dtype=list(_FLOATS),
-        ensure_all_finite=False,
-        estimator=estimator,
-        input_name="X",
-    )
+    options = {"accept_sparse": ("csr", "csc"), "dtype": list(_FLOATS), "ensure_all_finite": False}
+    try:
+        return check_array(X, estimator=estimator, input_name="X", **options)
+    except ValueError as error:
+        for name in getattr(X, "columns", ()):
+            try:
+                np.asarray(X[name], np.float64)
+            except (TypeError, ValueError):
+                advice = "Encode categories as numbers, for example with OneHotEncoder."
+                raise ValueError(
+                    f"Column {name!r} of X is not numeric: {error}. {advice}"
+                ) from None
+        raise
 
 
 def check_matrix(estimator: Any, X: Any, *, fitting: bool) -> Any:
     """`as_matrix`, which also notes or checks the names of the columns."""
     matrix = as_matrix(X, estimator)
-    validate_data(
-        estimator, X if hasattr(X, "columns") else matrix, reset=fitting, skip_check_array=True
-    )
+    if fitting and matrix is X:  # scikit-learn's search for names would be a tenth of a small fit
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+    else:
+        named = X if hasattr(X, "columns") else matrix
+        validate_data(estimator, named, reset=fitting, skip_check_array=True)
     return matrix
 
 
@@ -48,6 +58,17 @@ def check_finite_columns(X: Any, data: Data) -> None:
         raise ValueError(f"Column {column} of X is too large to square. Change its units.")
     if not math.isfinite(data.y_spread):
         raise ValueError("y is too large to square. Change its units.")
+    if data.spreads.max() < _TINY and 0 < np.abs(data.statistics.means).max() < _TINY:
+        raise ValueError("X is too small to square. Change its units.")
+    if data.y_spread < _TINY and data.constant_y is None:
+        raise ValueError("y is too small to square. Change its units.")
+
+
+def check_labels(y: Array) -> None:
+    """Raise, naming the place, if a class label is None, NaN or pandas' NA."""
+    for place, label in enumerate(y):
+        if label is None or str(label == label) != "True":
+            raise ValueError(f"y has a missing label at position {place}. Drop that row.")
 
 
 def check_finite_matrix(X: Any) -> None:
@@ -99,6 +120,8 @@ def check_weights(values: Any, name: str, count: int, of: str) -> Array:
     weights = finite_vector(values, name)
     if weights.shape not in ((), (count,)):
         raise ValueError(f"{name} has shape {weights.shape}, but X has {count} {of}.")
+    if weights.max() > 1 / _TINY:
+        raise ValueError(f"{name} is too large to work with. Change its units.")
     if weights.min() < 0:
         raise ValueError(f"{name} must not be negative, but holds {weights.min():g}.")
     return np.broadcast_to(weights, count)

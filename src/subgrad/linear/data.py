@@ -127,13 +127,14 @@ class Rows(Data):
         self.design, self.statistics = as_design(
             X, self.weights, centred=intercept, statistics=statistics
         )
+        # `einsum` below, as `@` would leave BLAS's threads spinning on the cores that we need.
         self.has_intercept, self.y_offset = intercept, 0.0
         if intercept and centre_y:
             # Starting from one of the values makes a constant y exactly 0.
             pivot = y[self.weights.argmax()]
-            self.y_offset = float(pivot + self.weights @ (y - pivot))
+            self.y_offset = float(pivot + np.einsum("i,i", self.weights, y - pivot))
         self.y = y - self.y_offset
-        self.y_spread = float(np.sqrt(self.weights @ self.y**2))
+        self.y_spread = float(np.sqrt(np.einsum("i,i,i", self.weights, self.y, self.y)))
         self._describe_design()
 
     @property

@@ -24,8 +24,11 @@ from subgrad.linear.subproblem import Outcome, Solved, Subproblem
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-10
 # What a model is expected to take in sweeps before any have been tried.
 _FIRST_SWEEPS = 12
-# A model is only so good a guide, and is not worth minimising more finely than this.
-_FINEST_REDUCTION = 0.02
+# Sweeps can drift along nearly equal columns and gain nothing, so they get a budget. It doubles
+# each time that it runs out.
+_FIRST_BUDGET, _MAX_BUDGET = 14, 120
+# A model is only so good a guide, and is minimised more finely only as the gap closes.
+_COARSEST_REDUCTION, _FINEST_REDUCTION = 0.2, 0.02
 # With this many coordinates a Gram matrix costs more than the rest of a step, and serves again
 # after a step that multiplied the gap by no more than this.
 _KEEP_FROM_SIZE, _KEEP_IF_REDUCED = 24, 0.12
@@ -41,6 +44,7 @@ class ProximalNewton(Subproblem):
 
     def __init__(self) -> None:
         self._damping, self._sweeps = _FIRST_DAMPING, float(_FIRST_SWEEPS)
+        self._budget = _FIRST_BUDGET
         self._kept: QuadraticModel | None = None
 
     def grow(self, problem: Problem, kept: int) -> None:
@@ -98,13 +102,18 @@ class ProximalNewton(Subproblem):
         coefs = point.coefs[0].copy()
         slopes = model.eliminate_intercepts(gradient.slopes, gradient.intercept_slopes)
         precision = Precision.towards(accuracy, gap, 4 * EPS * gradient.dual_norm)
-        precision = precision._replace(reduction=max(precision.reduction, _FINEST_REDUCTION))
+        # Without kinks the gap falls as the square of the slopes' error.
+        needed = precision.reduction ** (0.5 if penalty.is_smooth else 1.0)
+        useful = _COARSEST_REDUCTION * math.sqrt(min(gap, 1.0))
+        precision = precision._replace(
+            reduction=max(needed, useful, _FINEST_REDUCTION), budget=self._budget
+        )
         model.minimise(penalty, strength, coefs, slopes, precision)
         if model.matrix is None:
             # Hard models in a row count for more and more, until the Gram matrix is cheaper.
-            self._sweeps = max(
-                _FIRST_SWEEPS, model.sweeps + self._sweeps / 2 * (model.sweeps > 100)
-            )
+            hard = model.sweeps >= self._budget
+            self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.75)
+            self._budget = min(2 * self._budget, _MAX_BUDGET) if hard else self._budget
         shift = model.intercept_step(coefs - point.coefs[0], gradient.intercept_slopes)
         target = Point(coefs[None], point.intercepts + shift)
         return self._search(strength, point, gradient, target, seems_last=gap**2 <= accuracy)

@@ -26,7 +26,7 @@ from subgrad.result import Status, proves_optimal
 
 # A round starts this many strengths at most, and with a working set none below this part of the
 # last: further ahead, the forecast of which columns will enter is poor.
-_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 10, 32, 0.6
+_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 32, 0.6
 # The vectors of a round may hold this many numbers, or this part of X if that is more.
 _BATCH_ENTRIES, _BATCH_SHARE = 200_000, 1 / 16
 # Lead-in strengths fall by this factor.

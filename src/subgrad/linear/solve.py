@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,8 +20,6 @@ from subgrad.threads import serial_blas, stop_if_cancelled
 
 # Steps for each strength, unless the caller says otherwise. Most need fewer than 20.
 DEFAULT_MAX_STEPS = 1000
-# From this many entries the engines keep every core busy with threads of their own.
-_THREADED = 200_000
 # A ridge never zeroes anything. Its path starts where an elastic net with this much L1 would.
 _RIDGE_AS_KINK = 1e-3
 # A fit to a sample is a start if it takes this part of the rows at most, has this many for each
@@ -131,6 +128,7 @@ def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:
     return warm_start(problem, coefs, uncentre(pilot, coefs, last.intercepts))
 
 
+@serial_blas
 def solve_path(
     problem: Problem,
     strengths: Array,
@@ -145,21 +143,16 @@ def solve_path(
     objectives, gaps, steps = np.empty(count), np.empty(count), np.empty(count, np.int64)
     statuses: dict[int, Status] = {}
     duals = None
-    is_serial = problem.data.entries >= _THREADED or not problem.loss.is_smooth
-    threads = serial_blas if is_serial else nullcontext()
-    with threads, Progress("Fitting", count if count > 1 else None) as progress:
+    with Progress("Fitting", count if count > 1 else None) as progress:
         for iterate in iterates(problem, strengths[order], start, tol, max_steps):
             stop_if_cancelled()
             if progress.visible and iterate.objective > 0:
                 progress.update(len(statuses), f"gap {iterate.gap / iterate.objective:.1e}")
             if iterate.status:
                 i = order[iterate.place]
-                coefs[i], intercepts[i], statuses[i] = (
-                    iterate.coefs,
-                    iterate.intercepts,
-                    iterate.status,
-                )
-                objectives[i], gaps[i], steps[i] = iterate.objective, iterate.gap, iterate.steps
+                coefs[i], intercepts[i] = iterate.coefs, iterate.intercepts
+                objectives[i], gaps[i] = iterate.objective, iterate.gap
+                steps[i], statuses[i] = iterate.steps, iterate.status
                 duals = iterate.duals(problem) if count == 1 else None
     shaped = coefs.reshape(count, outputs, width)
     ordered = [statuses[i] for i in range(count)]
@@ -185,6 +178,7 @@ def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
     return Point(flat[None], centred[None] * keeps_intercepts)
 
 
+@serial_blas
 def largest_strength(problem: Problem) -> float:
     """The strength at which the first penalised coefficient leaves 0: where a path starts."""
     problem = moments.stand_in(problem)

@@ -14,8 +14,9 @@ from subgrad.linear.subproblem import Solved, Subproblem
 _FEW_COLUMNS, _FEW_IF_TALL, _CHEAP_GRAM = 40, 128, 1.5e6
 # From this many entries, a copy of more than half of X is memory that matters.
 _LARGE = 4_000_000
-# A column is taken on when its slope is forecast to come within this part of its kink.
-_NEAR_KINK = 0.95
+# A column is taken on when its slope is forecast to come within this part of its kink, or this
+# one at a point that still lacks columns.
+_FORECAST_NEAR, _NEAR = 0.99, 0.9
 # A round takes on at most this many columns, plus this many for each one in use.
 _GROWTH, _GROWTH_PER_USED = 80, 2.0
 # Columns that already violate come before any forecast.
@@ -57,14 +58,14 @@ class WorkingSet:
         if len(trail) > 1 and trail[0].strength > last.strength > strength:
             reach = (last.strength - strength) / (trail[0].strength - last.strength)
             forecast = forecast + min(reach, 2.0) * (last.slopes - trail[0].slopes)
-        urgency = penalty.entry_strengths(forecast) / strength
+        urgency = penalty.entry_strengths(forecast) / (_FORECAST_NEAR * strength)
         for point in unfinished:
             violation = penalty.entry_strengths(point.slopes) / point.strength
             np.maximum(
-                urgency, np.where(violation > 1, _PRIORITY * violation, violation), out=urgency
+                urgency, np.where(violation > 1, _PRIORITY, 1 / _NEAR) * violation, out=urgency
             )
         urgency[self._columns] = 0.0
-        wanted = np.flatnonzero(urgency > _NEAR_KINK)
+        wanted = np.flatnonzero(urgency > 1)
         used = np.count_nonzero(last.coefs) / penalty.outputs
         room = int(_GROWTH + _GROWTH_PER_USED * used)
         if wanted.size > room:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from math import isfinite
 
 import numpy as np
 
 from subgrad import linear
 from subgrad.arrays import Array
-from subgrad.linear.solve import _THREADED
 from subgrad.methods.driver import Settings, State, States, Stop, drive
 from subgrad.methods.linear_model import LinearModel, recognise
 from subgrad.problem import Problem
@@ -22,7 +20,7 @@ def solve(problem: Problem, settings: Settings) -> Result:
     """`result.dual` has each row's weighted dual variable, as an estimator's does."""
     model, compiled = _prepare(problem)
     states = _states(problem, model, compiled, settings.tol)
-    with serial_blas if compiled.data.entries >= _THREADED else nullcontext():
+    with serial_blas:
         return drive(states, linear.method_name(compiled), settings, output=problem.output)
 
 

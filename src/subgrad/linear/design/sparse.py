@@ -198,11 +198,15 @@ class SparseDesign(Design):
         else:
             # Each thread writes its share of a new line after the shares of those before it.
             ends, cursors = new_starts[:-1].copy(), {}
+            marks = np.zeros(self._length, np.uint8)
+            marks[added] = 1
             for start, counts in self._place_counts.items():
-                cursors[start] = np.full(self._length, kernels.UNCHOSEN)
+                cursors[start] = np.empty(self._length, np.uint64)
                 cursors[start][added] = ends
                 ends += counts[added]
-            self._split(lambda a, b: kernels.turn_lines(source, cursors[a], values, places, a, b))
+            self._split(
+                lambda a, b: kernels.turn_lines(source, marks, cursors[a], values, places, a, b)
+            )
         return SparseLines(values, places, np.concatenate([starts[:-1], new_starts]))
 
     @cached_property

@@ -7,8 +7,6 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.compiled import difference, kernel, record
 
-UNCHOSEN = np.uint64(2**64 - 1)
-
 
 @record
 class SparseLines(NamedTuple):
@@ -156,15 +154,26 @@ def copy_lines(
 
 @kernel
 def turn_lines(
-    lines: SparseLines, cursors: Array, values: Array, places: Array, start: int, stop: int
+    lines: SparseLines,
+    chosen: Array,
+    cursors: Array,
+    values: Array,
+    places: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    """Write each entry of some lines at the cursor of its place, unless that is `UNCHOSEN`."""
+    """Write each entry of some lines whose place is `chosen` at the cursor of that place."""
+    one, found = np.uint64(1), np.empty(cursors.size + 1, np.uint64)
     for k in range(start, stop):
+        # Listing the chosen entries first needs no branch, which would be unpredictable.
+        count = np.uint64(0)
         for e in range(lines.starts[k], lines.starts[k + 1]):
+            found[count] = e
+            count += np.uint64(chosen[lines.places[e]])
+        for e in found[:count]:
             cursor = cursors[lines.places[e]]
-            if cursor != UNCHOSEN:
-                values[cursor], places[cursor] = lines.values[e], k
-                cursors[lines.places[e]] = cursor + np.uint64(1)
+            values[cursor], places[cursor] = lines.values[e], k
+            cursors[lines.places[e]] = cursor + one
 
 
 @kernel

@@ -42,6 +42,7 @@ def prefers_gram(data: Data, penalty: Penalty, width: int, sweeps: float) -> boo
     sweep = _SWEEP_OVERHEAD + entries * (1.3 if data.is_sparse else 0.14) + 30 * size
     price = max(outputs * (outputs - 1) / 2, 1) * gram_price(data, width)
     if penalty.is_smooth:
+        sweep += entries * (1.2 if data.is_sparse else 0.7 / outputs)  # two passes over X itself
         price += 0.01 * size**3
     elif penalty.groups is None:
         rank = size if penalty.has_ridge else min(size, outputs * data.shape[0])

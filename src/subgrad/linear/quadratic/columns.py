@@ -19,8 +19,6 @@ from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inv
 from subgrad.linear.quadratic.row_solver import is_wide, row_solver
 from subgrad.linear.quadratic.sweeps import Sweeper, follow
 
-# After this many sweeps the caller looks again, and may turn to a Gram matrix.
-_SWEEP_BUDGET = 120
 # Coordinate steps are shortened to this floor where the intercept cancels a column's curvature.
 _LEAST_CURVATURE = 1e-6
 # Smaller weights are dropped, as their products would be slow subnormals in single precision.
@@ -122,7 +120,7 @@ class ColumnModel(QuadraticModel):
             absorbed = np.einsum("jk,jk->j", self._border @ self._inverse, self._border)
             self.diagonal = np.maximum(self.diagonal - absorbed, _LEAST_CURVATURE * self.diagonal)
             self._sweeper = Sweeper(self, penalty)
-        self._sweeper.minimise(self, strength, coefs, slopes, precision.reduction, _SWEEP_BUDGET)
+        self._sweeper.minimise(self, strength, coefs, slopes, precision.reduction, precision.budget)
 
     def eliminate_intercepts(self, slopes: Array, intercept_slopes: Array) -> Array:
         step = self._inverse @ intercept_slopes

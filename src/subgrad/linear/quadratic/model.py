@@ -19,11 +19,13 @@ class Precision(NamedTuple):
         reduction: The factor by which an iterative solver should shrink its steps.
         accuracy: The relative error in each slope that an exact solver may leave.
         noise: The rounding error of a slope, over the spread of its column.
+        budget: The sweeps after which the caller wants to look again.
     """
 
     reduction: float
     accuracy: float
     noise: float
+    budget: int = 120
 
     @classmethod
     def towards(cls, accuracy: float, gap: float, noise: float) -> Precision:
@@ -34,7 +36,9 @@ class Precision(NamedTuple):
 class Tracker(Protocol):
     """A record that follows Qδ while δ changes one coordinate at a time. `state` is linear in δ."""
 
-    state: Array
+    @property
+    def state(self) -> Array:
+        """All that changes."""
 
     def image(self, coordinate: int) -> float:
         """(Qδ)[coordinate]."""

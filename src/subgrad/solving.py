@@ -39,13 +39,14 @@ METHODS = {
 
 
 class Rule(NamedTuple):
-    """`method="auto"` takes the first rule that applies."""
+    """`method="auto"` takes the first rule that applies. It runs `solver`, or else the method."""
 
     method: str
     applies: Callable[[Problem], Any]
     reason: str
     # If the method has several engines, the function of the problem that names the one to run.
     engine: str | None = None
+    solver: str | None = None
 
 
 RULES = [
@@ -65,7 +66,12 @@ RULES = [
         "its conjugate is exact, and gives the minimiser at once",
     ),
     Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
-    Rule("fista", composite.is_composite, "it is a smooth function plus one with an exact prox"),
+    Rule(
+        "fista",
+        lambda problem: composite.is_composite(problem) and not general.outdoes_fista(problem),
+        "it is a smooth function plus one with an exact prox",
+        solver="subgrad.general.handover:fista_first",
+    ),
     Rule(
         "bundle",
         lambda problem: problem.has_oracle and problem.objective.convex,
@@ -102,7 +108,7 @@ def minimize(
         bounds: A pair (lower, upper); each is a number, an array or None.
         method: "auto" picks by structure, and `explain` says how. Or name one: "subgradient",
             "stochastic_subgradient", "gradient", "newton", "ista", "fista", "bundle",
-            "r_algorithm", "primal_dual" or "admm".
+            "r_algorithm", "primal_dual", "admm" or "interior_point".
         tol: The relative gap to prove, or where there is no bound, the residual to reach.
             With 0, every step is taken.
         max_iter: The most steps to take.
@@ -123,7 +129,8 @@ def minimize(
     problem = normalise(f, x0, constraints, bounds)
     if step is not None:
         options["step"] = step
-    name = _choose(problem).method if method == "auto" else method
+    rule = _choose(problem) if method == "auto" else None
+    name = rule.method if rule else method
     if name not in METHODS:
         raise ValueError(f"There is no method {method!r}. Choose auto, {', '.join(METHODS)}.")
     if np.any(problem.lower > problem.upper):
@@ -132,6 +139,8 @@ def minimize(
         return Result(x=x, fun=math.inf, status="infeasible", message=message, method=name)
     solve = pkgutil.resolve_name(METHODS[name])
     _check_options(name, solve, options)
+    if rule and rule.solver:
+        solve = pkgutil.resolve_name(rule.solver)
     return solve(problem, settings, **options)
 
 

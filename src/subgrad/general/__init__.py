@@ -8,6 +8,7 @@ was written, so no method's word is taken for anything. `solve` says which metho
 from collections.abc import Callable
 
 from subgrad.problem import Problem
+from subgrad.sets import AffineSet, Box, Halfspace, Point
 
 
 def picks(method: str) -> Callable[[Problem], bool]:
@@ -19,3 +20,10 @@ def picks(method: str) -> Callable[[Problem], bool]:
         return not problem.has_oracle and plan_of(problem).choice == method
 
     return applies
+
+
+def outdoes_fista(problem: Problem) -> bool:
+    """Whether there are linear constraints, where FISTA proves nothing, and Newton is cheap."""
+    regions = (getattr(term.h, "set", None) for term in problem.constraints)
+    linear = any(isinstance(region, AffineSet | Box | Halfspace | Point) for region in regions)
+    return linear and picks("interior_point")(problem)

@@ -13,10 +13,10 @@ import numpy as np
 
 from subgrad.arrays import EPS, Array
 from subgrad.general import domains
-from subgrad.general.direct import Solve
 from subgrad.general.iterative import conjugate_gradients
 from subgrad.general.metric import Metric
 from subgrad.general.model import Model
+from subgrad.general.systems import System
 from subgrad.vectors import ROUNDING, inner, length
 
 # The equation holds to rounding once it misses by this share of the terms that were summed.
@@ -67,11 +67,11 @@ def lower_bound(model: Model, z: Array, y: Array, factorise: bool = True) -> tup
         missed_before = missed
         metric = _room(model, y, lenient=scalable and not factorise)
         try:
-            solve = _solver(model, metric, factorise)
+            system = _system(model, metric, factorise)
         except np.linalg.LinAlgError:
             break
         for _ in range(_REFINEMENTS):
-            y = y - metric.apply(model.matrix.apply(solve(miss)))
+            y = y + system.correction(miss)[2]
             miss, size = imbalance(model, y)
             previous, missed = missed, float(np.abs(miss).max())
             if missed <= _BALANCED * size / 2 or not missed < previous / 2:
@@ -98,7 +98,7 @@ def _room(model: Model, y: Array, lenient: bool) -> Metric:
     return metric._replace(weights=metric.weights + _LEAST_ROOM * reach * scale**2)
 
 
-def _solver(model: Model, metric: Metric, factorise: bool) -> Solve:
+def _system(model: Model, metric: Metric, factorise: bool) -> System:
     if factorise:
         return model.direct.factor(metric)
     return conjugate_gradients(model, metric, _CG_ACCURACY, _CG_STEPS)

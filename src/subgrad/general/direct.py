@@ -7,35 +7,24 @@ that need every digit refine.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import splu
 
 from subgrad.arrays import Array
 from subgrad.general.matrix import Matrix, scale_rows
 from subgrad.general.metric import Metric
-
-Solve: TypeAlias = Callable[[Array], Array]
+from subgrad.general.pattern import MOST_ENTRIES, SPARSE_ENTRY, Pattern
+from subgrad.general.systems import Bordered, Solve, System
 
 # Shares of the diagonal to add, until a factorisation succeeds.
 _SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2)
-# The Woodbury formula divides by the shift where the sparse part is singular, so it needs more.
-_BORDER_SHIFT = 1e-13
-# Costs are in dense flops. Sparse elimination takes this many for each of its own,
-_SPARSE_FLOP = 15
-# and building or visiting an entry of a sparse matrix takes this many.
-_SPARSE_ENTRY = 300
-# No dense array or sparse product may have more entries: 1.6 GB.
-_MOST_ENTRIES = 2e8
+# The Woodbury formula divides by the shift where the sparse part is singular, so it may take more.
+_BORDER_SHIFTS = (1e-17, 1e-12)
 # Below this many flops, looking for something better than a dense factorisation takes longer.
 _TRIFLE = 3e7
-# Up to this half-width, LAPACK's banded Cholesky beats a general sparse factorisation.
-_WIDEST_BAND = 32
 # Dense rows are weighted this many entries at a time, which spares a copy of them all.
 _CHUNK = 2**21
 
@@ -45,13 +34,16 @@ class Direct:
 
     Args:
         steady: A mask of rows whose weights will never change. Their Gram matrix is kept.
+        harmless_shift: An addition to the diagonal that is small beside all curvature that counts.
 
     Attributes:
         cost: Flops for one factorisation, about; infinite if none fits in memory.
     """
 
-    def __init__(self, matrix: Matrix, steady: Array | None = None) -> None:
-        self.matrix, self.size = matrix, matrix.shape[1]
+    def __init__(
+        self, matrix: Matrix, steady: Array | None = None, harmless_shift: float = math.inf
+    ) -> None:
+        self.matrix, self.size, self.harmless_shift = matrix, matrix.shape[1], harmless_shift
         self.steady = np.zeros(matrix.shape[0], bool) if steady is None else steady
         self._steady_gram: Array | None = None
         self.bordered, self.cost = False, float(matrix.entries * self.size)
@@ -70,27 +62,28 @@ class Direct:
         self.light = np.flatnonzero(~long & (matrix.sign == 0))
         pairs = float(np.sum(matrix.row_counts[self.short].astype(float) ** 2))
         border = self.heavy.size
-        if max(pairs / 4, self.long.size * size) > _MOST_ENTRIES:
+        if max(pairs / 4, self.long.size * size) > MOST_ENTRIES:
             self.cost = math.inf
             return
         dense_cost = (len(matrix.dense) + self.long.size + size / 3) * size**2
-        dense_cost = dense_cost if size**2 <= _MOST_ENTRIES else math.inf
+        dense_cost = dense_cost if size**2 <= MOST_ENTRIES else math.inf
         sparse_cost = math.inf
-        if dense_cost > _TRIFLE and border < size and border * size <= _MOST_ENTRIES:
-            self.pattern = _Pattern(matrix.rest[self.light])
+        if dense_cost > _TRIFLE and border < size and border * size <= MOST_ENTRIES:
+            self.pattern = Pattern(matrix.rest[self.light])
             sparse_cost = self.pattern.cost + border * (self.pattern.solve_cost + 2 * border * size)
         self.bordered = sparse_cost < dense_cost
-        self.cost = min(dense_cost, sparse_cost) + _SPARSE_ENTRY * pairs
+        self.cost = min(dense_cost, sparse_cost) + SPARSE_ENTRY * pairs
         self._rest = matrix.rest[self.light if self.bordered else self.short]
         self._spread = matrix.spread()
         self._overlap = np.flatnonzero((matrix.sign != 0) & (matrix.row_counts > 0))
         self._heavy_rows: Array | None = None
 
-    def factor(self, metric: Metric) -> Solve:
-        """v ↦ (Kᵀ W K)⁻¹ v. Raises `LinAlgError` if the weights have left the range of floats."""
-        if not sparse.issparse(self.matrix.rest):
-            return _cholesky(self._small_gram(metric))
-        return self._woodbury(metric) if self.bordered else _cholesky(self._gram(metric))
+    def factor(self, metric: Metric) -> System:
+        """Raises `LinAlgError` if the weights have left the range of floats."""
+        if self.bordered:
+            return self._woodbury(metric)
+        gram = self._gram(metric) if sparse.issparse(self.matrix.rest) else self._small_gram(metric)
+        return System(self.matrix, metric, _cholesky(gram))
 
     def _small_gram(self, metric: Metric) -> Array:
         rows = self.matrix.rest
@@ -145,8 +138,7 @@ class Direct:
         bent = bent[light]
         return part + bent.T @ scale_rows(signs[light], bent), dense, signs[heavy]
 
-    def _woodbury(self, metric: Metric) -> Solve:
-        """(S + Uᵀ D U)⁻¹ = S⁻¹ - S⁻¹ Uᵀ (D⁻¹ + U S⁻¹ Uᵀ)⁻¹ U S⁻¹, with D scaled to ±1."""
+    def _woodbury(self, metric: Metric) -> System:
         if self._heavy_rows is None:
             self._heavy_rows = self.matrix.dense_rows(self.heavy)
         part, bent, signs = self._sparse_part(metric, self.light)
@@ -155,77 +147,12 @@ class Direct:
         border = np.vstack([border, bent]) if signs.size else border
         signs = np.concatenate([np.where(weights < 0, -1.0, 1.0), signs])
         diagonal = _positive(np.abs(part.diagonal()) + np.einsum("ij,ij->j", border, border))
-        shift = _BORDER_SHIFT if signs.size else _SHIFTS[0]
-        inner_solve = self.pattern.factor(part + sparse.diags_array(shift * diagonal))
+        least, most = _BORDER_SHIFTS if signs.size else (_SHIFTS[0], _SHIFTS[0])
+        shift = np.clip(self.harmless_shift, least * diagonal, most * diagonal)
+        solve = self.pattern.factor(part + sparse.diags_array(shift))
         if not signs.size:
-            return inner_solve
-        images = np.asfortranarray(inner_solve(border.T))
-        capacitance = blas.dgemm(1.0, border.T, images, trans_a=1)
-        capacitance[np.diag_indices(signs.size)] += signs
-        factors, pivots, failed = lapack.dgetrf(capacitance, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError("The border is singular.")
-
-        def solve(v: Array) -> Array:
-            along = lapack.dgetrs(factors, pivots, blas.dgemv(1.0, images, v, trans=1))[0]
-            return inner_solve(v - blas.dgemv(1.0, border.T, along))
-
-        return solve
-
-
-class _Pattern:
-    """Where the Gram matrix of sparse rows has entries, and what factorising it will cost."""
-
-    def __init__(self, rows: Any) -> None:
-        size, ones = rows.shape[1], rows.astype(bool).astype(np.float32)
-        graph = (ones.T @ ones + sparse.eye_array(size, dtype=np.float32)).tocsr()
-        self.band = int(_widths(graph).max())
-        # An intercept touches every column, but costs little if it is eliminated last.
-        ordinary = np.flatnonzero(np.diff(graph.indptr) <= 10 * size**0.5)
-        self.hubs = size - ordinary.size
-        if self.band <= _WIDEST_BAND:
-            self.cost = float(size * (self.band**2 + _SPARSE_ENTRY))
-            self.solve_cost = float(size * (self.band + 1) * _SPARSE_ENTRY / 2)
-            return
-        widths = np.zeros(1)
-        if ordinary.size:
-            graph = graph[ordinary][:, ordinary]
-            order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-            widths = _widths(graph[order][:, order])
-        widths = widths + self.hubs + 1.0
-        # Dissecting a mesh costs a few dense factorisations of its widest cross-section.
-        flops = min(widths @ widths, 20 * widths.max() ** 3)
-        entries = min(widths.sum(), 2 * widths.max() ** 2 + 30 * size)
-        self.cost = _SPARSE_FLOP * flops + 4 * _SPARSE_ENTRY * entries
-        self.solve_cost = _SPARSE_ENTRY * entries / 2
-        if 4 * entries > _MOST_ENTRIES:
-            self.cost = math.inf
-
-    def factor(self, gram: Any) -> Solve:
-        if self.band <= _WIDEST_BAND:
-            lower = sparse.tril(gram, format="coo")
-            offsets = lower.row - lower.col
-            # Bends can reach beyond the band of the rows.
-            if (band := offsets.max()) == 0:
-                diagonal = gram.diagonal()
-                return lambda v: (v.T / diagonal).T
-            if band <= _WIDEST_BAND:
-                bands = np.zeros((band + 1, gram.shape[0]), order="F")
-                bands[offsets, lower.col] = lower.data
-                factor, failed = lapack.dpbtrf(bands, lower=True, overwrite_ab=True)
-                if not failed:
-                    return lambda v: lapack.dpbtrs(factor, v, lower=True)[0]
-        # Minimum degree fills least, but takes quadratic time on a hub.
-        ordering = "COLAMD" if self.hubs else "MMD_AT_PLUS_A"
-        try:
-            return splu(gram.tocsc(), ordering, 0.0, options={"SymmetricMode": True}).solve
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError(str(error)) from error
-
-
-def _widths(graph: Any) -> Array:
-    """How far each row reaches to the left of the diagonal."""
-    return np.arange(graph.shape[0]) - np.minimum.reduceat(graph.indices, graph.indptr[:-1])
+            return System(self.matrix, metric, solve)
+        return Bordered(self.matrix, metric, solve, border, signs, self.heavy)
 
 
 def _add_gram(gram: Array, rows: Array, weights: Array) -> None:

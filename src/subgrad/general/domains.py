@@ -109,16 +109,12 @@ def freedom(domain: Domain, y: Array, scale: Array, reach: float) -> Metric:
         case Ball(radius=radius):
             return _on_spheres(y, scale, np.zeros(y.size, int), radius, reach)
         case GroupBalls(radius=radius):
-            return _on_spheres(y, scale, group_labels(domain, y.size), radius, reach)
+            return _on_spheres(y, scale, domain.labels_of(y.size), radius, reach)
         case Simplex() | L1Ball():
             return _on_face(domain, y, scale)
         case SpectralBall():
             return _on_spectral_ball(domain, y, scale)
     return Metric(np.zeros(y.size))
-
-
-def group_labels(balls: GroupBalls, size: int) -> Array:
-    return np.arange(size) % (size // balls.depth) if balls.labels is None else balls.labels
 
 
 def _on_spheres(y: Array, scale: Array, labels: Array, radius: Any, reach: float) -> Metric:

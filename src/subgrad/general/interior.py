@@ -7,15 +7,18 @@ of x, with BLAS where the rows are dense. A general cone solver factorises a lar
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.general.barriers import Barrier, Intervals, SecondOrderCones, SumOfNorms
-from subgrad.general.direct import Direct, Solve
+from subgrad.general.barriers import Barrier, Intervals, ScaledIntervals
+from subgrad.general.cone_barriers import SecondOrderCones, SumOfNorms
+from subgrad.general.direct import Direct
 from subgrad.general.metric import Metric
 from subgrad.general.model import Iterate
-from subgrad.general.program import Cones, Entries, Norms, Program
+from subgrad.general.program import Entries, Program
+from subgrad.general.systems import System
 
 # It takes 10 to 30 steps, so a run this long is lost.
 _MOST_STEPS = 100
@@ -25,6 +28,8 @@ _DARING = 0.99
 _SHORT_STEP, _SHORT_STEPS = 1e-2, 5
 # Equations are rows of a large weight: this many times the usual at first, growing as μ falls.
 _EQUATION_WEIGHTS = (1e5, 1e11)
+# This share of the usual curvature can be added without slowing the steps.
+_HARMLESS = 1e-10
 # Refinement stops once Newton's equations hold to this share of the residual that they remove.
 _REFINED, _REFINEMENTS = 1e-4, 4
 
@@ -42,7 +47,8 @@ class InteriorPoint:
         self.curvature[entries.rows[free & (entries.l2 > 0)]] = (
             1 / entries.l2[free & (entries.l2 > 0)]
         )
-        self.direct = Direct(self.matrix, steady=self.curvature > 0)
+        harmless = _HARMLESS * program.model.dual_size / program.model.primal_size
+        self.direct = Direct(self.matrix, self.curvature > 0, harmless)
         self.energy = program.model.primal_size * program.model.dual_size
         self.usual_weights = self.energy / program.units**2
 
@@ -65,7 +71,7 @@ class InteriorPoint:
         """From the least-squares fit of all rows, with slacks as large as what it leaves."""
         program, units = self.program, self.program.units
         weights = np.where(self.curvature > 0, self.curvature, self.usual_weights)
-        solve = self.direct.factor(Metric(weights))
+        solve = self.direct.factor(Metric(weights)).solve
         self.z = solve(-self.matrix.adjoint(weights * program.offset))
         a = self.matrix.apply(self.z) + program.offset
         spread = units * max(1.0, _typical(a / units), _typical(self.z) / program.model.primal_size)
@@ -74,12 +80,16 @@ class InteriorPoint:
         self.barriers: list[Barrier] = []
         if (rows := self.entries.rows).size:
             self.barriers.append(Intervals(self.entries, a[rows], spread[rows], mu))
+        if program.budgets:
+            budgets = _merged(program.budgets)
+            rows = np.concatenate([budgets.limits, budgets.rows])
+            self.barriers.append(ScaledIntervals(budgets, a[rows], spread[rows], mu))
         if program.cones:
-            cones = _all_cones(program.cones)
+            cones = _merged(program.cones)
             rows = np.concatenate([cones.heads, cones.tails])
             self.barriers.append(SecondOrderCones(cones, a[rows], spread[rows], mu))
         if any(norms.rows.size for norms in program.norms):
-            norms = _all_norms(program.norms)
+            norms = _merged(program.norms)
             self.barriers.append(SumOfNorms(norms, a[norms.rows], spread[norms.rows], mu))
         self.degree = sum(barrier.degree for barrier in self.barriers)
 
@@ -88,14 +98,14 @@ class InteriorPoint:
         stiff = np.clip(1e3 * self.first_mu / mu if mu else 1e8, *_EQUATION_WEIGHTS)
         parts = [(barrier.rows, barrier.metric(a[barrier.rows])) for barrier in self.barriers]
         parts.append((self.equations, Metric(stiff * self.usual_weights[self.equations])))
-        metric = Metric.joined(parts, a.size)
-        solve, y = self.direct.factor(metric), self._y()
+        system = self.direct.factor(Metric.joined(parts, a.size))
+        miss = self.matrix.adjoint(self._y()) + self.cost
 
         target = 0.0
         if self.degree:
-            step = min(1.0, self._direction(a, y, metric, solve, 0.0, correct=False)[0])
+            step = min(1.0, self._direction(system, a, miss, 0.0, correct=False)[0])
             target = mu * min(1.0, self._mu(step) / mu) ** 3
-        longest, dz, dy = self._direction(a, y, metric, solve, target, correct=True)
+        longest, dz, dy = self._direction(system, a, miss, target, correct=True)
         step = min(1.0, _DARING * longest)
         self.z = self.z + step * dz
         self.multipliers = self.multipliers + step * dy[self.equations]
@@ -104,26 +114,26 @@ class InteriorPoint:
         return step, dz, dy
 
     def _direction(
-        self, a: Array, y: Array, metric: Metric, solve: Solve, target: float, correct: bool
+        self, system: System, a: Array, miss: Array, target: float, correct: bool
     ) -> tuple[float, Array, Array]:
-        """The longest step, Δz and Δy, from Kᵀ(y + Δy) + cost = 0 and Δy = W K Δz + shift."""
-        dz, da, dy = np.zeros(self.z.size), np.zeros(a.size), np.zeros(a.size)
+        """The longest step, Δz and Δy, from Kᵀ Δy = -miss and Δy = W K Δz + shift."""
+        equations, stiffness = self.equations, system.metric.weights[self.equations]
+        pull = np.zeros(a.size)
         for barrier in self.barriers:
-            dy[barrier.rows] = barrier.shift(target, correct)
-        equations, goal, missed = self.equations, 0.0, np.inf
-        if correct:
-            goal = _REFINED * _peak(self.matrix.adjoint(y) + self.cost)
-        for passes in range(1 + _REFINEMENTS * correct):
-            # For the equations, each pass is a step of the method of multipliers.
-            pull = dy.copy()
-            pull[equations] += metric.weights[equations] * (a + da)[equations]
-            miss = self.matrix.adjoint(y + pull) + self.cost
-            previous, missed = missed, _peak(miss)
-            if passes and not goal < missed < previous / 2:
+            pull[barrier.rows] = barrier.shift(target, correct)
+        pull[equations] = stiffness * a[equations]
+        dz, da, dy = system.correction(miss, pull)
+        goal, missed = _REFINED * _peak(miss), np.inf
+        for passes in range(_REFINEMENTS * correct):
+            left = miss + self.matrix.adjoint(dy)
+            previous, missed = missed, _peak(left)
+            if (passes or not equations.size) and not goal < missed < previous / 2:
                 break
-            change = -solve(miss)
-            image = self.matrix.apply(change)
-            dz, da, dy = dz + change, da + image, pull + metric.apply(image)
+            # For the equations, each pass is a step of the method of multipliers.
+            pull = np.zeros(a.size)
+            pull[equations] = stiffness * (a + da)[equations]
+            more = system.correction(left, pull if equations.size else None)
+            dz, da, dy = dz + more[0], da + more[1], dy + more[2]
         steps = (barrier.direct(da[barrier.rows], dy[barrier.rows]) for barrier in self.barriers)
         return min(steps, default=np.inf), dz, dy
 
@@ -138,20 +148,13 @@ class InteriorPoint:
         return sum(barrier.gap(step) for barrier in self.barriers) / max(self.degree, 1)
 
 
-def _all_cones(parts: list[Cones]) -> Cones:
-    starts = np.cumsum([0] + [part.heads.size for part in parts])
-    shifted = (
-        part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False)
-    )
-    return Cones(*map(np.concatenate, zip(*shifted, strict=True)))
-
-
-def _all_norms(parts: list[Norms]) -> Norms:
-    starts = np.cumsum([0] + [part.radius.size for part in parts])
-    shifted = (
-        part._replace(labels=part.labels + k) for part, k in zip(parts, starts, strict=False)
-    )
-    return Norms(*map(np.concatenate, zip(*shifted, strict=True)))
+def _merged(parts: list[Any]) -> Any:
+    """Records of one kind as one record, with their labels kept apart."""
+    count, shifted = 0, []
+    for part in parts:
+        shifted.append(part._replace(labels=part.labels + count))
+        count += part.labels.max(initial=-1) + 1
+    return type(parts[0])(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 def _typical(values: Array) -> float:

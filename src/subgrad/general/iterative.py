@@ -8,9 +8,9 @@ import numpy as np
 from scipy import fft
 
 from subgrad.arrays import Array
-from subgrad.general.direct import Solve
 from subgrad.general.metric import Metric
 from subgrad.general.model import Model
+from subgrad.general.systems import Solve, System
 from subgrad.operators import Differences
 from subgrad.vectors import inner
 
@@ -18,8 +18,8 @@ from subgrad.vectors import inner
 _FLATTEST = 1e-12
 
 
-def conjugate_gradients(model: Model, metric: Metric, accuracy: float, most_steps: int) -> Solve:
-    """v ↦ (Kᵀ W K)⁻¹ v, to a relative `accuracy` in the norm of the preconditioner."""
+def conjugate_gradients(model: Model, metric: Metric, accuracy: float, most_steps: int) -> System:
+    """Its solves are to a relative `accuracy` in the norm of the preconditioner."""
     matrix, precondition = model.matrix, _preconditioner(model, metric.weights)
 
     def solve(v: Array) -> Array:
@@ -40,7 +40,7 @@ def conjugate_gradients(model: Model, metric: Metric, accuracy: float, most_step
             direction = preconditioned + energy / previous * direction
         return solution
 
-    return solve
+    return System(matrix, metric, solve)
 
 
 def _preconditioner(model: Model, weights: Array) -> Solve:

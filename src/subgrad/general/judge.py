@@ -19,6 +19,8 @@ from subgrad.vectors import ROUNDING, inner, length
 
 # What is this much smaller than its likely size counts as 0 when errors are made relative.
 _NEGLIGIBLE = 1e-6
+# The share of tol that exact zeros may cost.
+_TIDYING = 0.1
 
 
 @dataclass(frozen=True)
@@ -76,18 +78,22 @@ class Judge:
         unbalanced = length(miss) / miss.size**0.5 / max(size, _NEGLIGIBLE * model.dual_size)
         return Verdict(model, iterate, state, gap, max(state.violation, unbalanced))
 
+    def tidied(self, verdict: Verdict) -> Verdict | None:
+        """The verdict with exact zeros and bounds in x, or None if they would cost too much."""
+        state, snapped = verdict.state, self._snapped(verdict.model, *verdict.iterate[:2])
+        if snapped is None:
+            return verdict
+        tidy, allowed = self.state(snapped), _TIDYING * self.tol
+        if tidy.fun > state.fun + allowed * abs(state.fun):
+            return None
+        if tidy.violation > max(state.violation, allowed / 10):
+            return None
+        return replace(verdict, state=replace(tidy, dual=state.dual))
+
     def certify(self, verdict: Verdict, factorise: bool) -> State:
-        """The verdict's state with a bound, and with exact zeros if they cost nothing."""
+        """The verdict's state with a bound."""
         model, (z, y, *_), state = verdict.model, verdict.iterate, verdict.state
         bound, dual = certificate.lower_bound(model, z, y, factorise)
-        snapped = self._snapped(model, z, y)
-        if snapped is not None:
-            candidate = self.state(snapped)
-            allowed = max(state.fun, bound + self.tol * abs(candidate.fun))
-            if candidate.fun <= allowed and candidate.violation <= max(
-                state.violation, self.tol / 10
-            ):
-                state = candidate
         if state.violation and state.fun < bound - state.rounding:
             # It is outside the constraints by enough to matter to the objective.
             state = replace(
@@ -150,9 +156,11 @@ class Judge:
 
     @cached_property
     def _has_projection(self) -> bool:
+        """Whether the constraints are simple sets of entries of x, whose projection keeps zeros."""
         constraints = self.problem.constraints
-        if not (
-            constraints and all(isinstance(t.h, Indicator) and t.h.set.simple for t in constraints)
+        if not constraints or not all(
+            isinstance(term.h, Indicator) and term.h.set.simple and term.map.selection
+            for term in constraints
         ):
             return False
         try:
@@ -173,9 +181,10 @@ class Judge:
             steps = 1 / base.weights[rows] if h.entrywise else 1 / base.weights[rows.start]
             pushed = factors * before[columns] + base.offset[rows] + steps * y[rows]
             r = h.prox(pushed, steps)
-            stuck = (
-                r != pushed if isinstance(getattr(h, "set", None), Box) and not h.finite else r == 0
-            )
+            stuck = r == 0
+            if isinstance(h, Indicator) and isinstance(h.set, Box):
+                # From beyond its bound, an entry stays at the bound through a projection.
+                stuck, r = r != pushed, pushed if self._has_projection else r
             lifted[columns[stuck]] = ((r - base.offset[rows]) / factors)[stuck] + 0.0
         return None if np.array_equal(lifted, before) else self._unpack(lifted[: self.size])
 

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subgrad.arrays import Array
+from subgrad.arrays import Array, Values
 from subgrad.formulas import ElasticLoss, Formula, Indicator, Logistic, LogSumExp, Squares, Support
-from subgrad.general.domains import group_labels
 from subgrad.general.epigraph import Epigraph
 from subgrad.general.lifting import ModulusBall
 from subgrad.general.model import Model
-from subgrad.general.program import Cones, Entries, Linear, Norms, Program
+from subgrad.general.program import Budgets, Cones, Entries, Linear, Norms, Program
 from subgrad.maths.elastic_box import ElasticBox
 from subgrad.sets import Ball, Box, GroupBalls, L1Ball, NuclearBall, Set, Simplex, SpectralBall
 from subgrad.vectors import full
@@ -35,12 +34,14 @@ def lower(model: Model, *, cones_only: bool) -> Program:
     program = Program(model)
     for piece in model.pieces:
         h, r = piece.h, np.arange(piece.rows.start, piece.rows.stop)
+        if not cones_only and _keep_whole(program, h, r):
+            continue
         if isinstance(h, Indicator):
             _confine(program, h.set, r)
         elif isinstance(h, Epigraph):
             level = abs(model.offset[r[-1]]) or abs(h.h.value(program.unit(r[:-1])))
             _limit(program, _ceiling(program, h.h, r[:-1]), [(-1.0, r[-1:])], 0.0, level)
-        elif cones_only or not _keep_whole(program, h, r):
+        else:
             linear, squared = _ceiling(program, h, r)
             program.charge(linear)
             program.entries.append(Entries(squared, -inf, inf, 1.0))
@@ -66,9 +67,18 @@ def _keep_whole(program: Program, h: Formula, r: Array) -> bool:
             kept = radius[labels] > 0
             used, labels = np.unique(labels[kept], return_inverse=True)
             program.norms.append(Norms(program.rows([(1.0, r[kept])]), labels, radius[used]))
+        case Epigraph(h=Support(set=Box(lower=lower, upper=upper))) if np.all(lower < upper):
+            _budget(program, r[:-1], lower, upper, program.rows([(-1.0, r[-1:])]))
+        case Indicator(set=L1Ball(polyhedral=True, radius=radius)):
+            _budget(program, r, -1.0, 1.0, program.rows([], -radius))
         case _:
             return False
     return True
+
+
+def _budget(program: Program, r: Array, lower: Values, upper: Values, limit: Array) -> None:
+    rows, labels = program.rows([(1.0, r)]), np.zeros(r.size, int)
+    program.budgets.append(Budgets(limit, rows, labels, full(lower, r.size), full(upper, r.size)))
 
 
 def _ceiling(program: Program, h: Formula, r: Array) -> Ceiling:
@@ -219,7 +229,7 @@ def _singular_values(program: Program, ball: Any, r: Array) -> Linear:
 
 def _groups(balls: Any, size: int) -> tuple[Array, Array]:
     """The label of each entry, and the radius of each group."""
-    labels = group_labels(balls, size) if isinstance(balls, GroupBalls) else np.zeros(size, int)
+    labels = balls.labels_of(size) if isinstance(balls, GroupBalls) else np.zeros(size, int)
     return labels, full(balls.radius, labels.max() + 1).astype(float)
 
 

@@ -49,6 +49,16 @@ class Norms(NamedTuple):
     radius: Array
 
 
+class Budgets(NamedTuple):
+    """Each of the `limits`, plus Σ max(lower a, upper a) over the `rows` with its label, is ≤ 0."""
+
+    limits: Array
+    rows: Array
+    labels: Array
+    lower: Array
+    upper: Array
+
+
 class Program:
     """Minimise a linear cost plus what its rows cost. A row holds at most one row of the model.
 
@@ -63,6 +73,7 @@ class Program:
         self.entries: list[Entries] = []
         self.cones: list[Cones] = []
         self.norms: list[Norms] = []
+        self.budgets: list[Budgets] = []
         self.exponentials: list[Array] = []
         self.semidefinite: list[tuple[Array, int]] = []
         self._symbols, self._units = self.given, [model.primal_size / model.row_scale]

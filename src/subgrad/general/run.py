@@ -14,6 +14,8 @@ from subgrad.methods.driver import Settings, State, States, Stop
 # A bound is sought once the estimated error is this share of tol. Newton's steps are few and
 # gain much each, so one more is well spent on the digits of x and on telling its zeros.
 _FIRST_ORDER_AIM, _SECOND_ORDER_AIM = 0.5, 0.03
+# They go on to this share, if x cannot have its exact zeros sooner.
+_TIDYING_AIM = 1e-5
 # After a bound that falls short, the error must fall by this factor before the next.
 _RETRY = 0.3
 # Without a bound, a first-order method goes on to this share of tol, or for this many times the
@@ -37,9 +39,9 @@ class Run:
         methods: The names of those that have run.
     """
 
-    def __init__(self, model: Model, settings: Settings, max_iter: int) -> None:
+    def __init__(self, model: Model, settings: Settings, max_iter: int, taken: int) -> None:
         self.judge, self.settings, self.max_iter = Judge(model, settings.tol), settings, max_iter
-        self.nit, self.tol = 0, settings.tol
+        self.nit, self.tol = taken, settings.tol
         self.best: Verdict | None = None
         self.methods: list[str] = []
 
@@ -81,8 +83,11 @@ class Run:
                 least_at = self.nit if error < 0.9 * least else least_at
                 least, uncertified = error, verdict
             if error <= aim or last:
-                state, aim = self.judge.certify(verdict, factorise), _RETRY * min(error, aim)
-                uncertified = None if uncertified is verdict else uncertified
+                tidy = self.judge.tidied(verdict)
+                if tidy or last or first_order or error <= _TIDYING_AIM * self.tol:
+                    state = self.judge.certify(tidy or verdict, factorise)
+                    aim = _RETRY * min(error, aim)
+                    uncertified = None if uncertified is verdict else uncertified
             yield self._counted(state)
 
             if iterate.rays is not None and error > self.tol:
@@ -102,7 +107,9 @@ class Run:
             if self.tol and (steps >= budget or self.nit - least_at > patience or overdue(steps)):
                 break
         if uncertified is not None:
-            yield self._counted(self.judge.certify(uncertified, factorise))
+            yield self._counted(
+                self.judge.certify(self.judge.tidied(uncertified) or uncertified, factorise)
+            )
         return None
 
     def ending(self) -> Stop:

@@ -36,7 +36,7 @@ def primal_dual(
         step: The primal step τ. With it the iterates are the textbook's, with σ τ ‖K‖² = 1.
         finish: Whether an interior-point method may take over if progress is slow.
     """
-    return _solve(problem, settings, "primal_dual", step, finish)
+    return solve(problem, settings, "primal_dual", step, finish)
 
 
 def admm(problem: Problem, settings: Settings, *, step: Any = None, finish: bool = True) -> Result:
@@ -46,15 +46,23 @@ def admm(problem: Problem, settings: Settings, *, step: Any = None, finish: bool
         step: 1 / ρ, the step of each prox. With it the iterates are the textbook's.
         finish: Whether an interior-point method may take over if progress is slow.
     """
-    return _solve(problem, settings, "admm", step, finish)
+    return solve(problem, settings, "admm", step, finish)
 
 
 def interior_point(problem: Problem, settings: Settings) -> Result:
     """A primal-dual interior-point method: a few dozen factorisations, whatever the scaling."""
-    return _solve(problem, settings, "interior_point", None, True)
+    return solve(problem, settings, "interior_point")
 
 
-def _solve(problem: Problem, settings: Settings, method: str, step: Any, finish: bool) -> Result:
+def solve(
+    problem: Problem,
+    settings: Settings,
+    method: str,
+    step: Any = None,
+    finish: bool = True,
+    taken: int = 0,
+) -> Result:
+    """Run a method by name. Another may have `taken` some steps already."""
     if problem.has_oracle:
         raise ValueError(
             f"The method {method!r} needs a formula for each term, and an oracle has none. "
@@ -68,10 +76,10 @@ def _solve(problem: Problem, settings: Settings, method: str, step: Any, finish:
             'made of cones. Use method="auto".'
         )
     max_iter = _DEFAULT_MAX_ITER if settings.max_iter is None else settings.max_iter
-    run = Run(plan.model, settings, max_iter)
+    run = Run(plan.model, settings, max_iter, taken)
 
     def states() -> States:
-        yield run.judge.opening()
+        yield replace(run.judge.opening(), nit=taken)
         if step is not None:
             stop = yield from _textbook(run, plan, method, step)
         elif method == "interior_point":
@@ -88,7 +96,7 @@ def _solve(problem: Problem, settings: Settings, method: str, step: Any, finish:
     if result.status == "unbounded" and problem.constraints:
         # A ray of descent starts from a feasible point, and there may be none.
         anywhere = replace(problem, objective=problem.objective.part([]))
-        found = _solve(anywhere, Settings(settings.tol or Settings.tol), method, None, True)
+        found = solve(anywhere, Settings(settings.tol or Settings.tol), method)
         if not found.success:
             return replace(found, fun=inf, lower_bound=-inf, dual=None)
     if result.status == "infeasible":

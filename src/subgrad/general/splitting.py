@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.formulas import Indicator, Squares
+from subgrad.formulas import Squares
 from subgrad.general.direct import Direct
 from subgrad.general.epigraph import Perspective
 from subgrad.general.iterative import conjugate_gradients
@@ -100,9 +100,11 @@ class Admm(Splitting):
     def set_weights(self, rho: Array) -> None:
         self.rho = np.where(self.squares, self.model.curvature, rho)
         if self.direct:
-            self.solve = self.direct.factor(Metric(self.rho))
+            self.solve = self.direct.factor(Metric(self.rho)).solve
         else:
-            self.solve = conjugate_gradients(self.model, Metric(self.rho), self.accuracy, _CG_STEPS)
+            self.solve = conjugate_gradients(
+                self.model, Metric(self.rho), self.accuracy, _CG_STEPS
+            ).solve
 
     def descend(self, point: Point, y: Array) -> Point:
         model = self.model
@@ -119,8 +121,8 @@ class PrimalDual(Splitting):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.pieces, self.own = list(model.pieces), None
-        # Bounds come last, and gain most from being kept exactly.
-        for piece in sorted(model.pieces[::-1], key=lambda p: not isinstance(p.h, Indicator)):
+        # Bounds gain most from being kept exactly.
+        for piece in sorted(model.pieces, key=lambda p: (p.h.finite, p.h.smooth)):
             lone = model.matrix.lone_entries(piece.rows) if piece.h.entrywise else None
             if lone and np.unique(lone[0]).size == piece.size:
                 self.own, (self.columns, self.factors) = piece, lone

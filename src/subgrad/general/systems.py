@@ -1,0 +1,76 @@
+"""The linear system that every method solves, once Kᵀ W K has been factorised."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from subgrad.arrays import Array
+from subgrad.general.matrix import Matrix
+from subgrad.general.metric import Metric
+
+Solve: TypeAlias = Callable[[Array], Array]
+
+
+class System:
+    """`solve` is v ↦ (Kᵀ W K)⁻¹ v."""
+
+    def __init__(self, matrix: Matrix, metric: Metric, solve: Solve) -> None:
+        self.matrix, self.metric, self.solve = matrix, metric, solve
+
+    def correction(self, miss: Array, pull: Array | None = None) -> tuple[Array, Array, Array]:
+        """Δz, K Δz and Δy = pull + W K Δz, such that Kᵀ Δy = -miss."""
+        dz = -self.solve(miss if pull is None else miss + self.matrix.adjoint(pull))
+        da = self.matrix.apply(dz)
+        return dz, da, self.metric.apply(da) + (0.0 if pull is None else pull)
+
+
+class Bordered(System):
+    """Kᵀ W K = S + Uᵀ diag(signs) U, with S sparse and U a few dense rows: Woodbury's formula.
+
+    Args:
+        sparse_solve: v ↦ S⁻¹ v.
+        border: U. It begins with the `rows` of K, each times the root of its weight.
+    """
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        metric: Metric,
+        sparse_solve: Solve,
+        border: Array,
+        signs: Array,
+        rows: Array,
+    ) -> None:
+        super().__init__(matrix, metric, lambda v: self._solve(v, np.zeros(signs.size))[0])
+        self.sparse_solve, self.border = sparse_solve, border
+        self.images = np.asfortranarray(sparse_solve(border.T))
+        capacitance = blas.dgemm(1.0, border.T, self.images, trans_a=1)
+        capacitance[np.diag_indices(signs.size)] += signs
+        self.factors, self.pivots, failed = lapack.dgetrf(capacitance, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The border is singular.")
+        plain = metric.weights > 0
+        if metric.bends is not None:
+            plain[metric.bends.rows] = False
+        self.places, self.rows = np.flatnonzero(plain[rows]), rows[plain[rows]]
+
+    def correction(self, miss: Array, pull: Array | None = None) -> tuple[Array, Array, Array]:
+        """The border's Δy is solved for: a huge weight times K Δz would magnify its rounding."""
+        pull = np.zeros(self.metric.weights.size) if pull is None else pull.copy()
+        roots, own = np.sqrt(self.metric.weights[self.rows]), np.zeros(len(self.border))
+        own[self.places], pull[self.rows] = pull[self.rows] / roots, 0.0
+        dz, along = self._solve(-miss - self.matrix.adjoint(pull), own)
+        da = self.matrix.apply(dz)
+        dy = pull + self.metric.apply(da)
+        dy[self.rows] = roots * along[self.places]
+        return dz, da, dy
+
+    def _solve(self, v: Array, own: Array) -> tuple[Array, Array]:
+        """z and u, with S z + Uᵀ u = v and signs · u = U z + own."""
+        seen = own + blas.dgemv(1.0, self.images, v, trans=1)
+        along = lapack.dgetrs(self.factors, self.pivots, seen)[0]
+        return self.sparse_solve(v - blas.dgemv(1.0, self.border.T, along)), along

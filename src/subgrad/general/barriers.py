@@ -28,8 +28,8 @@ class Barrier(Protocol):
     def metric(self, a: Array) -> Metric:
         """W at the current point, where the rows have the values a."""
 
-    def shift(self, target: float, correct: bool) -> Array:
-        """The shift that aims at μ = target; `correct` adds the last direction's second order."""
+    def shift(self, target: float, correct: float) -> Array:
+        """The shift that aims at μ = target; with that share of the last direction's error."""
 
     def direct(self, da: Array, dy: Array) -> float:
         """Take in a direction, and return the longest step along it that stays inside."""
@@ -60,8 +60,8 @@ class _Inequalities:
     def _pull(self, multipliers: Array) -> Array:
         raise NotImplementedError
 
-    def shift(self, target: float, correct: bool) -> Array:
-        wanted = target - self.d_distance * self.d_multiplier if correct else target
+    def shift(self, target: float, correct: float) -> Array:
+        wanted = target - correct * self.d_distance * self.d_multiplier
         self.aim = wanted / self.distance - self.multiplier
         return self._metric.apply(self.residual + self._pull(self.aim))
 

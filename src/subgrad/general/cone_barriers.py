@@ -40,7 +40,7 @@ class SecondOrderCones:
         self._metric = Metric(-self.flip / self.eta**2, bends)
         return self._metric
 
-    def shift(self, target: float, correct: bool) -> Array:
+    def shift(self, target: float, correct: float) -> Array:
         return self._metric.apply(self.residual) - self._aim(target, correct)
 
     def direct(self, da: Array, dy: Array) -> float:
@@ -60,12 +60,12 @@ class SecondOrderCones:
         self.eta = np.sqrt(self.s_size / self.v_size)[self.labels]
         self.scaled = self.eta * self._boost(self.w, self.v)
 
-    def _aim(self, target: float, correct: bool) -> Array:
+    def _aim(self, target: float, correct: float) -> Array:
         """The u in Δv + S⁻² Δs = u."""
         if not correct:
             return -self.v
         k, scaled, back = self.degree, self.scaled, self.flip * self.w
-        ds, dv = self._boost(back, self.ds), self._boost(self.w, self.dv)
+        ds, dv = correct * self._boost(back, self.ds), self._boost(self.w, self.dv)
         wanted = -(ds[:k][self.labels] * dv + dv[:k][self.labels] * ds)
         wanted[:k] = target - self._dot(ds, dv)
         # Divide by the scaled point, in the algebra of the cone.
@@ -124,7 +124,7 @@ class SumOfNorms(SecondOrderCones):
         self._metric = Metric(self.eta[k:] ** -2, bends)
         return self._metric
 
-    def shift(self, target: float, correct: bool) -> Array:
+    def shift(self, target: float, correct: float) -> Array:
         k, self.aim = self.degree, self._aim(target, correct)
         through_head = (2 * self.w[:k] * self.aim[:k] / self.pivot)[self.labels] * self.w
         return self._metric.apply(self.residual) - (self.aim + through_head)[k:]

@@ -98,9 +98,10 @@ class Direct:
     def _gram(self, metric: Metric) -> Array:
         """The lower triangle of Kᵀ W K."""
         matrix, weights, width = self.matrix, metric.weights, self.matrix.dense.shape[1]
-        part, rows, signs = self._sparse_part(metric, self.short)
+        part, bent, which = self._sparse_part(metric, self.short)
         gram = part.toarray(order="F")
-        _add_gram(gram, rows, signs)
+        if metric.bends is not None:
+            _add_gram(gram, bent, metric.bends.signs[which])
         _add_gram(gram, matrix.rest[self.long].toarray(), weights[self.long])
         if not matrix.dense.size:
             return gram
@@ -123,11 +124,11 @@ class Direct:
         return gram
 
     def _sparse_part(self, metric: Metric, rows: Array) -> tuple[Any, Array, Array]:
-        """The Gram matrix of `rows` and the short bends, then the other bends and their signs."""
+        """The Gram matrix of `rows` and the short bends, then the other bends and their labels."""
         matrix = self.matrix
         part = self._rest.T @ scale_rows(metric.weights[rows], self._rest)
         if metric.bends is None:
-            return part, np.zeros((0, self.size)), np.zeros(0)
+            return part, np.zeros((0, self.size)), np.zeros(0, int)
         vectors, signs = metric.bends.vectors(matrix.shape[0]), metric.bends.signs
         bent, picked = vectors @ matrix.rest, vectors @ self._spread
         heavy = (np.diff(bent.indptr) > self.longest) | (np.diff(picked.indptr) > 0)
@@ -136,23 +137,22 @@ class Direct:
         if matrix.dense.size:
             dense[:, : matrix.dense.shape[1]] += picked[heavy] @ matrix.dense
         bent = bent[light]
-        return part + bent.T @ scale_rows(signs[light], bent), dense, signs[heavy]
+        return part + bent.T @ scale_rows(signs[light], bent), dense, heavy
 
     def _woodbury(self, metric: Metric) -> System:
         if self._heavy_rows is None:
             self._heavy_rows = self.matrix.dense_rows(self.heavy)
-        part, bent, signs = self._sparse_part(metric, self.light)
+        part, bent, which = self._sparse_part(metric, self.light)
         weights = metric.weights[self.heavy]
         border = scale_rows(np.sqrt(np.abs(weights)), self._heavy_rows)
-        border = np.vstack([border, bent]) if signs.size else border
-        signs = np.concatenate([np.where(weights < 0, -1.0, 1.0), signs])
+        border = np.vstack([border, bent]) if which.size else border
         diagonal = _positive(np.abs(part.diagonal()) + np.einsum("ij,ij->j", border, border))
-        least, most = _BORDER_SHIFTS if signs.size else (_SHIFTS[0], _SHIFTS[0])
+        least, most = _BORDER_SHIFTS if border.size else (_SHIFTS[0], _SHIFTS[0])
         shift = np.clip(self.harmless_shift, least * diagonal, most * diagonal)
         solve = self.pattern.factor(part + sparse.diags_array(shift))
-        if not signs.size:
+        if not border.size:
             return System(self.matrix, metric, solve)
-        return Bordered(self.matrix, metric, solve, border, signs, self.heavy)
+        return Bordered(self.matrix, metric, solve, border, self.heavy, which)
 
 
 def _add_gram(gram: Array, rows: Array, weights: Array) -> None:

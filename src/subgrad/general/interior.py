@@ -24,6 +24,10 @@ from subgrad.general.systems import System
 _MOST_STEPS = 100
 # The share of the way to the boundary that a step goes.
 _DARING = 0.99
+# A predictor that goes this far is corrected for in full.
+_TRUSTED_STEP = 0.1
+# A start too far inside costs a step for each factor of 100, and one too near the edge jams.
+_CAUTION = 3.0
 # So many steps in a row that are shorter than this mean a jam.
 _SHORT_STEP, _SHORT_STEPS = 1e-2, 5
 # Equations are rows of a large weight: this many times the usual at first, growing as μ falls.
@@ -71,11 +75,13 @@ class InteriorPoint:
         """From the least-squares fit of all rows, with slacks as large as what it leaves."""
         program, units = self.program, self.program.units
         weights = np.where(self.curvature > 0, self.curvature, self.usual_weights)
-        solve = self.direct.factor(Metric(weights)).solve
-        self.z = solve(-self.matrix.adjoint(weights * program.offset))
-        a = self.matrix.apply(self.z) + program.offset
+        system = self.direct.factor(Metric(weights))
+        self.z, a, _ = system.correction(np.zeros(self.cost.size), weights * program.offset)
+        a = a + program.offset
         spread = units * max(1.0, _typical(a / units), _typical(self.z) / program.model.primal_size)
-        self.first_mu = mu = self.energy * float(spread[0] / units[0])
+        least_dual = system.correction(self.cost)[2]
+        mu = max(self.energy * float(spread[0] / units[0]), _peak(least_dual * spread))
+        self.first_mu = mu = _CAUTION * mu
         self.multipliers = np.zeros(self.equations.size)
         self.barriers: list[Barrier] = []
         if (rows := self.entries.rows).size:
@@ -101,11 +107,13 @@ class InteriorPoint:
         system = self.direct.factor(Metric.joined(parts, a.size))
         miss = self.matrix.adjoint(self._y()) + self.cost
 
-        target = 0.0
+        target, step = 0.0, 1.0
         if self.degree:
-            step = min(1.0, self._direction(system, a, miss, 0.0, correct=False)[0])
+            step = min(1.0, self._direction(system, a, miss, 0.0, correct=0.0)[0])
             target = mu * min(1.0, self._mu(step) / mu) ** 3
-        longest, dz, dy = self._direction(system, a, miss, target, correct=True)
+        # The error of a direction that leads nowhere is no guide to that of the next.
+        trust = min(1.0, step / _TRUSTED_STEP) ** 2
+        longest, dz, dy = self._direction(system, a, miss, target, trust)
         step = min(1.0, _DARING * longest)
         self.z = self.z + step * dz
         self.multipliers = self.multipliers + step * dy[self.equations]
@@ -114,7 +122,7 @@ class InteriorPoint:
         return step, dz, dy
 
     def _direction(
-        self, system: System, a: Array, miss: Array, target: float, correct: bool
+        self, system: System, a: Array, miss: Array, target: float, correct: float
     ) -> tuple[float, Array, Array]:
         """The longest step, Δz and Δy, from Kᵀ Δy = -miss and Δy = W K Δz + shift."""
         equations, stiffness = self.equations, system.metric.weights[self.equations]
@@ -124,7 +132,7 @@ class InteriorPoint:
         pull[equations] = stiffness * a[equations]
         dz, da, dy = system.correction(miss, pull)
         goal, missed = _REFINED * _peak(miss), np.inf
-        for passes in range(_REFINEMENTS * correct):
+        for passes in range(_REFINEMENTS if correct else 0):
             left = miss + self.matrix.adjoint(dy)
             previous, missed = missed, _peak(left)
             if (passes or not equations.size) and not goal < missed < previous / 2:

@@ -23,6 +23,14 @@ class Bends(NamedTuple):
     def single(cls, values: Array, sign: float) -> Bends:
         return cls(np.arange(values.size), np.zeros(values.size, int), values, np.full(1, sign))
 
+    def amounts(self, v: Array) -> Array:
+        """signs[g] · ⟨v_g, v⟩."""
+        return self.signs * np.bincount(self.labels, self.values * v[self.rows], self.signs.size)
+
+    def combined(self, amounts: Array, size: int) -> Array:
+        """Σ amounts[g] · v_g."""
+        return np.bincount(self.rows, self.values * amounts[self.labels], size)
+
     def vectors(self, size: int) -> Any:
         """The v_g as the rows of a CSR array."""
         shape = (self.signs.size, size)
@@ -52,6 +60,4 @@ class Metric(NamedTuple):
         """W v."""
         if self.bends is None:
             return self.weights * v
-        rows, labels, values, signs = self.bends
-        along = signs * np.bincount(labels, values * v[rows], signs.size)
-        return self.weights * v + np.bincount(rows, values * along[labels], v.size)
+        return self.weights * v + self.bends.combined(self.bends.amounts(v), v.size)

@@ -157,7 +157,7 @@ class Model:
         """
         scaled = self.row_scale[:, None] * self.matrix.dense_rows()
         wide = scaled.shape[0] < scaled.shape[1]
-        left, values, right = linalg.svd(scaled, full_matrices=wide, lapack_driver="gesvd")
+        left, values, right = linalg.svd(scaled, full_matrices=wide)
         rank = np.count_nonzero(values > 8 * EPS * values[0])
         stretch = np.concatenate([values[:rank], np.ones(len(right) - rank)])
         columns = np.zeros(scaled.shape)

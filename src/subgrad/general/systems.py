@@ -33,7 +33,7 @@ class Bordered(System):
 
     Args:
         sparse_solve: v ↦ S⁻¹ v.
-        border: U. It begins with the `rows` of K, each times the root of its weight.
+        border: U: the `rows` of K, each times the root of its weight, and then the `bends`.
     """
 
     def __init__(
@@ -42,32 +42,37 @@ class Bordered(System):
         metric: Metric,
         sparse_solve: Solve,
         border: Array,
-        signs: Array,
         rows: Array,
+        bends: Array,
     ) -> None:
-        super().__init__(matrix, metric, lambda v: self._solve(v, np.zeros(signs.size))[0])
-        self.sparse_solve, self.border = sparse_solve, border
+        super().__init__(matrix, metric, lambda v: self._solve(v, np.zeros(len(border)))[0])
+        self.sparse_solve, self.border, self.rows, self.bends = sparse_solve, border, rows, bends
+        self.signs = np.where(metric.weights[rows] < 0, -1.0, 1.0)
+        if metric.bends is not None:
+            self.signs = np.concatenate([self.signs, metric.bends.signs[bends]])
         self.images = np.asfortranarray(sparse_solve(border.T))
         capacitance = blas.dgemm(1.0, border.T, self.images, trans_a=1)
-        capacitance[np.diag_indices(signs.size)] += signs
+        capacitance[np.diag_indices(len(border))] += self.signs
         self.factors, self.pivots, failed = lapack.dgetrf(capacitance, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The border is singular.")
-        plain = metric.weights > 0
-        if metric.bends is not None:
-            plain[metric.bends.rows] = False
-        self.places, self.rows = np.flatnonzero(plain[rows]), rows[plain[rows]]
 
     def correction(self, miss: Array, pull: Array | None = None) -> tuple[Array, Array, Array]:
         """The border's Δy is solved for: a huge weight times K Δz would magnify its rounding."""
-        pull = np.zeros(self.metric.weights.size) if pull is None else pull.copy()
-        roots, own = np.sqrt(self.metric.weights[self.rows]), np.zeros(len(self.border))
-        own[self.places], pull[self.rows] = pull[self.rows] / roots, 0.0
-        dz, along = self._solve(-miss - self.matrix.adjoint(pull), own)
+        (weights, bends), rows, count = self.metric, self.rows, self.rows.size
+        pull = np.zeros(weights.size) if pull is None else pull.copy()
+        roots, own = np.sqrt(np.abs(weights[rows])), np.zeros(len(self.border))
+        np.divide(pull[rows], roots, out=own[:count], where=roots > 0)
+        pull[rows[roots > 0]] = 0.0
+        dz, along = self._solve(-miss - self.matrix.adjoint(pull), self.signs * own)
         da = self.matrix.apply(dz)
-        dy = pull + self.metric.apply(da)
-        dy[self.rows] = roots * along[self.places]
-        return dz, da, dy
+        weighted = weights * da
+        weighted[rows] = roots * along[:count]
+        if bends is not None:
+            amounts = bends.amounts(da)
+            amounts[self.bends] = along[count:]
+            weighted += bends.combined(amounts, da.size)
+        return dz, da, pull + weighted
 
     def _solve(self, v: Array, own: Array) -> tuple[Array, Array]:
         """z and u, with S z + Uᵀ u = v and signs · u = U z + own."""

@@ -41,24 +41,27 @@ def lagrangian(model: Model, z: Array, y: Array, argument: Array | None = None) 
     return inner(model.cost, z) + model.constant + inner(y, argument) - conjugates
 
 
-def imbalance(model: Model, y: Array) -> tuple[Array, float]:
+def imbalance(model: Model, y: Array, least_size: float) -> tuple[Array, float]:
     """Kᵀy + cost, and the size of the terms in it."""
     matrix = model.matrix
     sizes = np.sqrt(matrix.column_squares(y * y) * matrix.column_counts) + np.abs(model.cost)
-    return matrix.adjoint(y) + model.cost, float(sizes.max())
+    return matrix.adjoint(y) + model.cost, max(float(sizes.max()), least_size)
 
 
 def retract(model: Model, y: Array) -> Array:
     return np.concatenate([domains.retract(p.domain, y[p.rows]) for p in model.pieces])
 
 
-def lower_bound(model: Model, z: Array, y: Array, factorise: bool = True) -> tuple[float, Array]:
-    """A proved bound from a dual point near y, and that point; -inf and y if none is found."""
+def lower_bound(model: Model, z: Array, y: Array, factorise: bool, least_size: float = 0.0) -> tuple[float, Array]:
+    """A proved bound from a dual point near y, and that point; -inf and y if none is found.
+
+    Rounding is reckoned on terms of `least_size`, at the least.
+    """
     best, scalable, missed_before = (-inf, y), not model.cost.any(), inf
     factorise = factorise and model.direct.cost <= _DEAREST_FACTORISATION
     for _ in range(_ROUNDS + 1):
         y = retract(model, y)
-        miss, size = imbalance(model, y)
+        miss, size = imbalance(model, y, least_size)
         missed = float(np.abs(miss).max())
         if missed <= _BALANCED * size:
             return max(best, (lagrangian(model, z, y), y), key=lambda pair: pair[0])
@@ -72,7 +75,7 @@ def lower_bound(model: Model, z: Array, y: Array, factorise: bool = True) -> tup
             break
         for _ in range(_REFINEMENTS):
             y = y + system.correction(miss)[2]
-            miss, size = imbalance(model, y)
+            miss, size = imbalance(model, y, least_size)
             previous, missed = missed, float(np.abs(miss).max())
             if missed <= _BALANCED * size / 2 or not missed < previous / 2:
                 break
@@ -117,7 +120,7 @@ def proves_infeasible(constraints: Model, ray: Array, factorise: bool = True) ->
         return False
     if gain < _PROMISING * constraints.primal_size * length(constraints.matrix.adjoint(y)):
         return False
-    return lower_bound(constraints, zero, y, factorise)[0] > gain / 2
+    return lower_bound(constraints, zero, y, factorise, least_size=1.0)[0] > gain / 2
 
 
 def descends_for_ever(model: Model, ray: Array) -> bool:

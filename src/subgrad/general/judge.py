@@ -73,9 +73,9 @@ class Judge:
     def weigh(self, model: Model, iterate: Iterate) -> Verdict:
         z, y = iterate.z, certificate.retract(model, iterate.y)
         state = replace(self.state(self._unpack(model.lifted(z)[: self.size])), dual=y)
-        miss, size = certificate.imbalance(model, y)
+        miss, size = certificate.imbalance(model, y, _NEGLIGIBLE * model.dual_size)
         gap = abs(state.fun - certificate.lagrangian(model, z, y)) + abs(inner(miss, z))
-        unbalanced = length(miss) / miss.size**0.5 / max(size, _NEGLIGIBLE * model.dual_size)
+        unbalanced = length(miss) / miss.size**0.5 / size
         return Verdict(model, iterate, state, gap, max(state.violation, unbalanced))
 
     def tidied(self, verdict: Verdict) -> Verdict | None:

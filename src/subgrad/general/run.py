@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from math import inf
+from math import inf, nan
 
 from subgrad.general import certificate
 from subgrad.general.judge import Judge, Verdict
@@ -37,11 +37,12 @@ class Run:
     Attributes:
         best: The verdict with the least error.
         methods: The names of those that have run.
+        step: The caller's own step, if there is one. The iterates are then shown as they are.
     """
 
-    def __init__(self, model: Model, settings: Settings, max_iter: int, taken: int) -> None:
+    def __init__(self, model: Model, settings: Settings, max_iter: int, taken: int, step: float | None) -> None:
         self.judge, self.settings, self.max_iter = Judge(model, settings.tol), settings, max_iter
-        self.nit, self.tol = taken, settings.tol
+        self.nit, self.tol, self.step = taken, settings.tol, step
         self.best: Verdict | None = None
         self.methods: list[str] = []
 
@@ -83,7 +84,7 @@ class Run:
                 least_at = self.nit if error < 0.9 * least else least_at
                 least, uncertified = error, verdict
             if error <= aim or last:
-                tidy = self.judge.tidied(verdict)
+                tidy = verdict if self.step else self.judge.tidied(verdict)
                 if tidy or last or first_order or error <= _TIDYING_AIM * self.tol:
                     state = self.judge.certify(tidy or verdict, factorise)
                     aim = _RETRY * min(error, aim)
@@ -124,4 +125,4 @@ class Run:
         return error if error < inf else inf
 
     def _counted(self, state: State) -> State:
-        return replace(state, nit=self.nit, info={"methods": self.methods})
+        return replace(state, nit=self.nit, step=self.step or nan, info={"methods": self.methods})

@@ -76,7 +76,7 @@ def solve(
             'made of cones. Use method="auto".'
         )
     max_iter = _DEFAULT_MAX_ITER if settings.max_iter is None else settings.max_iter
-    run = Run(plan.model, settings, max_iter, taken)
+    run = Run(plan.model, settings, max_iter, taken, step)
 
     def states() -> States:
         yield replace(run.judge.opening(), nit=taken)

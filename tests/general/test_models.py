@@ -164,7 +164,10 @@ SETS = {
     "affine": (sets.AffineSet(np.ones((2, 8)), [3, 3]), lambda v: [cp.sum(v) == 3]),
     "hull": (sets.ConvexHull(2 * np.eye(8)), lambda v: [v >= 0, cp.sum(v) == 2]),
     "l1 ball": (sets.L1Ball(2), lambda v: [cp.norm1(v) <= 2]),
-    "sum": (sets.Box(-np.ones(8), 1) + sets.Ball(0.5), lambda v: [cp.norm2(cp.pos(cp.abs(v) - 1)) <= 0.5]),
+    "sum": (
+        sets.Box(-np.ones(8), 1) + sets.Ball(0.5),
+        lambda v: [cp.norm2(cp.pos(cp.abs(v) - 1)) <= 0.5],
+    ),
     "image": (2 * np.eye(8) @ sets.L1Ball(1), lambda v: [cp.norm1(v) <= 2]),
 }
 

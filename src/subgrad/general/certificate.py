@@ -52,7 +52,9 @@ def retract(model: Model, y: Array) -> Array:
     return np.concatenate([domains.retract(p.domain, y[p.rows]) for p in model.pieces])
 
 
-def lower_bound(model: Model, z: Array, y: Array, factorise: bool, least_size: float = 0.0) -> tuple[float, Array]:
+def lower_bound(
+    model: Model, z: Array, y: Array, factorise: bool, least_size: float = 0.0
+) -> tuple[float, Array]:
     """A proved bound from a dual point near y, and that point; -inf and y if none is found.
 
     Rounding is reckoned on terms of `least_size`, at the least.

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.formulas import ElasticLoss, Formula, Indicator, Logistic, LogSumExp, Support
+from subgrad.formulas import ElasticLoss, Envelope, Formula, Indicator, Logistic, LogSumExp, Support
+from subgrad.formulas.base import Rescaled
 from subgrad.general.epigraph import Epigraph
 from subgrad.general.lifting import ModulusBall
 from subgrad.general.metric import Bends, Metric
@@ -16,7 +17,7 @@ from subgrad.general.real_form import join, twice
 from subgrad.sets import Ball, Box, GroupBalls, L1Ball, Set, Simplex, SpectralBall
 from subgrad.vectors import full
 
-_EVERYWHERE = Box.between(-inf, inf)
+EVERYWHERE = Box.between(-inf, inf)
 # A singular value within this share of its limit counts as being there.
 _TOUCHING = 1e-3
 # The normals of a spectral ball are dense; with more entries than this it is moved as a whole.
@@ -45,11 +46,15 @@ def dual_domain(h: Formula) -> Domain:
             return Simplex(total=h.weight)
         case Indicator(set=Box(lower=lower, upper=upper)):
             return Box.between(np.where(lower > -inf, -inf, 0.0), np.where(upper < inf, inf, 0.0))
+        case Envelope():
+            return dual_domain(h.h)
+        case Rescaled() if isinstance(unscaled := dual_domain(h.h), Set):
+            return unscaled if unscaled is EVERYWHERE else unscaled.times(h.outer * h.inner)
         case Epigraph():
             base = dual_domain(h.h)
             assert isinstance(base, Set)
             return Scaled(base)
-    return _EVERYWHERE
+    return EVERYWHERE
 
 
 def retract(domain: Domain, y: Array) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from subgrad.arrays import EPS, Array
 from subgrad.errors import NotExactError
 from subgrad.formulas import Indicator, Sublevel, Sum, Support, Term
-from subgrad.general import certificate, real_form
+from subgrad.general import certificate, domains, real_form
 from subgrad.general.model import Iterate, Model
 from subgrad.methods.driver import State
-from subgrad.sets import Box
+from subgrad.sets import Box, Set
 from subgrad.vectors import ROUNDING, inner, length
 
 # What is this much smaller than its likely size counts as 0 when errors are made relative.
@@ -59,7 +59,7 @@ class Judge:
             self.problem.objective.linear,
             self.problem.objective.constant,
         )
-        self.limited = [term for term in terms if not term.h.finite]
+        self.limited = [(term, _guard(term)) for term in terms if not term.h.finite]
 
     def opening(self) -> State:
         """The starting point, with the bound that the least value of each term gives."""
@@ -105,9 +105,9 @@ class Judge:
         """x, moved into the constraints where a formula can do that, and what it achieves."""
         x, violation = self._projected(x), 0.0
         fun = self.finite_part.value(x)
-        for term in self.limited:
+        for term, guard in self.limited:
             z = term.argument(x)
-            inside = term.h.prox(z, _tiny_step(z))
+            inside = guard.h.prox(z, _tiny_step(z))
             fun += term.h.value(inside, inf)
             violation = max(violation, self._relative(term, x, z - inside))
         violation = max(
@@ -143,9 +143,9 @@ class Judge:
         return length(outside) / max(length(size), length(outside))
 
     def _projected(self, x: Array) -> Array:
-        for term in self.limited:
-            if term.gain is not None:
-                x = term.prox(x, _tiny_step(x))
+        for _, guard in self.limited:
+            if guard.gain is not None:
+                x = guard.prox(x, _tiny_step(x))
         if self._has_projection:
             return self._restrictions.prox(x, 1.0)
         return np.clip(x, self.problem.lower, self.problem.upper) if self.problem.has_bounds else x
@@ -190,6 +190,14 @@ class Judge:
 
     def _unpack(self, parts: Array) -> Array:
         return parts if self.problem.real else real_form.join(parts)
+
+
+def _guard(term: Term) -> Term:
+    """The indicator of the term's domain if that is known, and else the term itself."""
+    domain = domains.dual_domain(term.h.conjugate())
+    if isinstance(domain, Set) and domain is not domains.EVERYWHERE:
+        return Term(Indicator(domain), term.map, term.offset)
+    return term
 
 
 def _tiny_step(z: Array) -> float:

@@ -18,9 +18,9 @@ _FIRST_ORDER_AIM, _SECOND_ORDER_AIM = 0.5, 0.03
 _TIDYING_AIM = 1e-5
 # After a bound that falls short, the error must fall by this factor before the next.
 _RETRY = 0.3
-# Without a bound, a first-order method goes on to this share of tol, or for this many times the
-# steps that it took to reach tol.
-_SAFE, _OVERTIME = 0.01, 1.5
+# A first-order method that is within tol by its own estimate goes on for a proof, to this multiple
+# of its steps so far: the first if it has found no bound, and the second if one is closing in.
+_OVERTIME = (1.5, 5.0)
 # A method has run into rounding if its error has not fallen in this many steps, and for a
 # first-order one, in the second half of its run.
 _SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000
@@ -40,7 +40,9 @@ class Run:
         step: The caller's own step, if there is one. The iterates are then shown as they are.
     """
 
-    def __init__(self, model: Model, settings: Settings, max_iter: int, taken: int, step: float | None) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, max_iter: int, taken: int, step: float | None
+    ) -> None:
         self.judge, self.settings, self.max_iter = Judge(model, settings.tol), settings, max_iter
         self.nit, self.tol, self.step = taken, settings.tol, step
         self.best: Verdict | None = None
@@ -70,7 +72,8 @@ class Run:
         aim = self.tol * (_FIRST_ORDER_AIM if first_order else _SECOND_ORDER_AIM)
         watched = self.settings.record or self.settings.callback is not None
         start, constraints = self.nit, model.constraints_only()
-        least, least_at, uncertified, budget = inf, start, None, inf
+        least, least_at, uncertified = inf, start, None
+        arrival, bounded = inf, False
         for iterate in iterates:
             self.nit += iterate.steps
             last = self.nit >= self.max_iter
@@ -97,15 +100,14 @@ class Run:
                 rays = (iterate.rays[1], iterate.y) if model.problem.restrictions else ()
                 if any(certificate.proves_infeasible(constraints, y, factorise) for y in rays):
                     return INFEASIBLE
-            patience = _SECOND_ORDER_PATIENCE
+            steps, patience = self.nit - start, _SECOND_ORDER_PATIENCE
             if first_order:
                 patience = max(_FIRST_ORDER_PATIENCE, least_at - start)
-                if (strict := verdict.error(0.0)) <= self.tol:
-                    budget = min(
-                        budget, _OVERTIME * (self.nit - start) * (strict > _SAFE * self.tol)
-                    )
-            steps = self.nit - start
-            if self.tol and (steps >= budget or self.nit - least_at > patience or overdue(steps)):
+                bounded = bounded or state.lower_bound > -inf
+                if verdict.error(0.0) <= _FIRST_ORDER_AIM * self.tol:
+                    arrival = min(arrival, steps)
+            spent = steps >= _OVERTIME[bounded] * arrival or overdue(steps)
+            if self.tol and (spent or self.nit - least_at > patience):
                 break
         if uncertified is not None:
             yield self._counted(

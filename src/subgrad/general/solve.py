@@ -23,6 +23,8 @@ from subgrad.vectors import number
 _DEFAULT_MAX_ITER = 100_000
 # A splitting method gets at least this many steps before any finish.
 _FAIR_TRIAL = 2000
+# For the sake of a proof alone, a finish may cost this many times the work so far.
+_PROOF_WORTH = 2
 # An iterate with no greater relative error than this marks where the solution is.
 _NEARBY = 1e-3
 
@@ -88,7 +90,8 @@ def solve(
                 stop = yield from _first_order(run, plan, "admm", finish=True)
         else:
             stop = yield from _first_order(run, plan, method, finish)
-            if not stop and finish and plan.finish_cost < inf:
+            work = max(run.nit, _FAIR_TRIAL) * plan.splitting_cost
+            if not stop and finish and plan.finish_cost < (_PROOF_WORTH * work if run.converged else inf):
                 stop = yield from _second_order(run, plan)
         return stop or run.ending()
 

@@ -207,6 +207,24 @@ def test_the_best_point_survives_an_error_and_an_interrupt(name):
     assert raised.value.result.fun == min(counted.values)
 
 
+def test_an_overflow_shortens_the_step():
+    def steep(t):
+        with np.errstate(over="ignore"):
+            return np.expm1(1e4 * t) - 3e4 * t, 1e4 * np.exp(1e4 * t) - 3e4
+
+    assert sg.minimize(sg.oracle(steep), 0.0).fun == pytest.approx(2 - 3 * np.log(3), rel=1e-6)
+    with pytest.raises(ValueError, match="bounds="):
+        sg.minimize(sg.oracle(lambda t: (t if t >= 1 else np.inf, 1.0)), 2.0)
+
+
+def test_an_oracle_in_a_constraint_is_called_once_a_step():
+    fun = Counted(farthest_point(np.zeros((1, 30))))
+    x = sg.Variable(30)
+    result = sg.minimize(x.sum(), constraints=[sg.oracle(fun, x) <= 30])
+    assert result.fun == pytest.approx(-30, rel=3e-6)
+    assert len(fun.points) == result.nfev < 100
+
+
 def test_an_oracle_may_reuse_its_arrays_and_write_to_x():
     fun, optimum = median_regression()
     buffer = np.empty(10)

@@ -11,7 +11,7 @@ from subgrad.vectors import TOLERANCE, length
 # The first step goes this share of the way to f = 0, unless that is no way at all beside x.
 _FIRST_SHARE, _LEAST_FIRST_SHARE = 0.1, 1e-3
 # Late in a run the minimiser is taken to lie within this share of the distance covered.
-_REMAINING_SHARE = 0.1
+_REMAINING_SHARE = 0.03
 # The rounding error of an oracle's value, relative to the sizes of f and of g·x.
 _ROUNDING = 16 * EPS
 # How far off its answers may be before they count as wrong. An oracle may work in float32.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from subgrad.methods.bundle.accuracy import Accuracy
 from subgrad.methods.bundle.euclidean import Euclidean
 from subgrad.methods.bundle.model import DisprovedError, Model, Point, Proposal, first_point
-from subgrad.methods.bundle.problem import OracleProblem
+from subgrad.methods.bundle.problem import OracleProblem, TooFarError
 from subgrad.methods.bundle.step_control import StepControl
 from subgrad.methods.bundle.subproblem import InfeasibleError
 from subgrad.methods.bundle.variable_metric import VariableMetric
@@ -34,6 +34,8 @@ _CLEAR = 16.0
 _MOST_SHARPENINGS = 3
 # Calls in a row at which rounding forbade that aim. The metric has had time to adapt by then.
 _MOST_FUTILE = 30
+# An overflow shortens the step by this factor. One that keeps coming back is the edge of a domain.
+_RETREAT, _MOST_RETREATS = 10.0, 30
 # Once the value has settled, a proof is worth this many times the calls so far, and a few more.
 _PATIENCE, _LEAST_PATIENCE = 3, 100
 
@@ -102,7 +104,7 @@ class _Search:
         self.model, self.accuracy, self.calls = model, model.accuracy, calls
         self.control = StepControl(self.accuracy.first_t, model.problem.size)
         self.settled_at: int | None = None
-        self.futile = self.reported = 0
+        self.futile = self.retreats = self.reported = 0
         self.greatest_bound = -math.inf
 
     def plan(self) -> _Plan:
@@ -161,7 +163,14 @@ class _Search:
     def step(self, proposal: Proposal) -> None:
         """Call the oracle, and take a serious step or a null step."""
         model, control, decrease = self.model, self.control, proposal.decrease
-        centre, trial = model.centre, model.evaluate(proposal.x)
+        try:
+            centre, trial = model.centre, model.evaluate(proposal.x)
+        except TooFarError:
+            self.calls, self.retreats = self.calls + 1, self.retreats + 1
+            if self.retreats > _MOST_RETREATS:
+                raise
+            control.t /= _RETREAT
+            return
         self.calls += 1
         model.check_convexity(trial, proposal)
         if not trial.violation and trial.fun < self.greatest_bound - self.accuracy.noise:
@@ -173,10 +182,11 @@ class _Search:
             cut_error = model.cut_error(trial)
             control.after_null_step(gain, cut_error / decrease, proposal.error / decrease)
         if control.scaled:
-            model.learn(trial)
+            model.learn(trial, proposal)
         model.add_cuts(trial)
         if gain >= _SERIOUS:
             model.move_centre(trial)
+        control.against_crawling(model.centre.fun, decrease)
 
     def state(self, plan: _Plan | None) -> State:
         model, best, centre = self.model, self.model.best, self.model.centre

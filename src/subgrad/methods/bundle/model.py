@@ -23,6 +23,8 @@ from subgrad.vectors import length
 # A trial is worth a call once the cheap parts can spoil no more than this share of its aim.
 _SPOILT_SHARE = 0.2
 _MOST_REFINEMENTS = 30
+# Prices far above the multipliers would forbid every step along a curved side, so they fall again.
+_PRICE_DECAY = 0.5
 # A point this near to the constraints, relatively, meets them.
 _MET = 1e-10
 # The metric learns from the change of subgradient since the centre, which shows curvature, mixed
@@ -115,13 +117,11 @@ class Model:
             if point is not centre:
                 self.add_cuts(point)
         self.move_centre(centre)
-        self._raise_prices(centre.limits)
 
     def evaluate(self, x: Array) -> Point:
         point = evaluate(self.problem, x, self.accuracy.extent)
         self._raise_prices(point.limits)
-        if self.merit(point) <= self.merit(self.best):
-            self.best = point
+        self.best = min(point, self.best, self.centre, key=self.merit)
         return point
 
     def merit(self, point: Point) -> float:
@@ -143,15 +143,25 @@ class Model:
         self.centre = point
         self.subproblem.move_centre(point.x, point.values)
         self.accuracy.move_to(point.x, point.fun, point.slope)
+        if point.limits:
+            self.prices *= _PRICE_DECAY
+            self._raise_prices(point.limits)
 
-    def learn(self, trial: Point) -> None:
+    def learn(self, trial: Point, proposal: Proposal) -> None:
         """Adapt the metric to the step from the centre to the trial."""
-        subproblem, centre = self.subproblem, self.centre
-        kinds = subproblem.kinds
-        of_oracles = subproblem.weights * ((kinds >= 0) & (kinds < len(self.problem.oracles)))
-        aggregate = of_oracles.dot(subproblem.normals)
+        subproblem, centre, problem = self.subproblem, self.centre, self.problem
+        aggregate = proposal.subgradient
+        if problem.known or problem.curved or problem.inequalities or problem.equalities:
+            of_oracles = (subproblem.kinds >= 0) & (subproblem.kinds < len(problem.oracles))
+            aggregate = (subproblem.weights * of_oracles).dot(subproblem.normals)
         before = centre.costly_slope + _AGGREGATE_SHARE * (aggregate - centre.costly_slope)
-        subproblem.learn(trial.x, trial.costly_slope - before)
+        change = trial.costly_slope - before
+        if problem.oracle_limits:  # Their curvature counts as it does in the Lagrangian.
+            multipliers = self._multipliers()
+            for k in range(len(problem.known_limits), len(problem.curved)):
+                turn = trial.limits[k].subgradient - centre.limits[k].subgradient
+                change = change + multipliers[k] * turn
+        subproblem.learn(trial.x, change)
 
     def propose(self, t: float) -> Proposal:
         """Solve the subproblem, and cut the known parts until its solution can be trusted."""
@@ -208,17 +218,18 @@ class Model:
         """Keep each price above its multiplier, and so high that `tol` bounds the violation."""
         if not self.prices.size:
             return
-        subproblem, accuracy = self.subproblem, self.accuracy
-        sources = subproblem.rows.sources[: subproblem.size]
-        curved = sources <= _source(0)
-        multipliers = np.bincount(
-            _source(sources[curved]), subproblem.weights[curved], self.prices.size
-        )
-        self.prices = np.maximum(self.prices, 2 * multipliers)
+        accuracy, self.prices = self.accuracy, np.maximum(self.prices, 2 * self._multipliers())
         per_distance = accuracy.allowed / max(accuracy.tol, _MET) / accuracy.extent
         for k, cut in enumerate(limits):
             if cut.value > 0 and (steepness := length(cut.subgradient)):
-                self.prices[k] = max(self.prices[k], 4 * per_distance / steepness)
+                self.prices[k] = max(self.prices[k], per_distance / steepness)
+
+    def _multipliers(self) -> Array:
+        """Of the curved constraints."""
+        sources = self.subproblem.rows.sources[: self.subproblem.size]
+        curved = sources <= _source(0)
+        weights = self.subproblem.weights[curved]
+        return np.bincount(_source(sources[curved]), weights, self.prices.size)
 
     def _add_limits(self, x: Array, limits: list[Cut]) -> None:
         for k, cut in enumerate(limits):

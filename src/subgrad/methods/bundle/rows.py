@@ -9,7 +9,9 @@ from subgrad.arrays import Array
 from subgrad.compiled import inline, lean_kernel
 from subgrad.methods.bundle.active_set import EQUALITY, Face
 
-_SIZE, _CLOCK, _MOST_IDLE = range(3)
+_SIZE, _CLOCK, _SPARE = range(3)
+# The more cuts are in use, the more idle ones come back, and spare a call when they do.
+_IDLE_PER_CUT = 2
 
 
 class Rows(NamedTuple):
@@ -17,7 +19,7 @@ class Rows(NamedTuple):
     exactly, 0. The Gram matrix of the `face` is normals H normalsᵀ.
 
     Attributes:
-        counts: The rows in the arrays, the subproblems solved, and the idle rows to keep.
+        counts: The rows in the arrays, the subproblems solved, and the fewest idle rows to keep.
         heights: normals·centre - levels.
         lengths: Of the normals.
         magnitudes: Of the numbers that each cut was made from, and so of its noise.
@@ -36,8 +38,8 @@ class Rows(NamedTuple):
     last_used: Array
 
     @classmethod
-    def empty(cls, room: int, variables: int, terms: int, most_idle: int) -> Self:
-        face, counts = Face.empty(room, terms), np.array([0, 0, most_idle])
+    def empty(cls, room: int, variables: int, terms: int, spare: int) -> Self:
+        face, counts = Face.empty(room, terms), np.array([0, 0, spare])
         numbers, labels = np.zeros((4, room)), np.zeros((2, room), np.int64)
         return cls(face, counts, np.empty((room, variables)), *numbers, *labels)
 
@@ -65,13 +67,15 @@ def put(
 @inline
 def _vacancy(rows: Rows) -> int:
     """The place of the longest idle row if there are enough idle, or else a new one."""
-    size, oldest, idle = rows.counts[_SIZE], -1, 0
+    size, oldest, surplus = rows.counts[_SIZE], -1, -rows.counts[_SPARE]
     for i in range(size):
         if rows.last_used[i] < rows.counts[_CLOCK] and rows.face.kinds[i] != EQUALITY:
-            idle += 1
+            surplus += 1
             if oldest < 0 or rows.last_used[i] < rows.last_used[oldest]:
                 oldest = i
-    return oldest if idle >= rows.counts[_MOST_IDLE] or size == len(rows.levels) else size
+        elif rows.face.kinds[i] >= 0:
+            surplus -= _IDLE_PER_CUT
+    return oldest if surplus >= 0 or size == len(rows.levels) else size
 
 
 @lean_kernel

@@ -1,6 +1,7 @@
 """The proximal step size t, set from how well the model foretold each trial."""
 
 import math
+from collections import deque
 
 # Interpolation along one line is not to be trusted further than this factor.
 _MOST_CHANGE = 10.0
@@ -11,21 +12,26 @@ _STRAIGHT = 0.9
 # Tuned with the metric's constants. In more dimensions than this a null step is more often a
 # missing cut than a long step, so the shrinking is gentler.
 _SHRINKING = 2.3
-_FEW_VARIABLES = 20
+_FEW_VARIABLES, _GENTLER = 20, 0.75
 _BASE_SHARE = 0.3
+# Calls over which progress is judged, and the slowest rate that is taken to go on.
+_WINDOW, _SLOWEST_RATE = 30, 0.9
+# Steps that aim at less than what seems to remain are lengthened by this factor.
+_NUDGE = 1.2
 
 
 class StepControl:
     """Kiwiel's interpolation after serious steps, and gradual shrinking after null steps.
 
-    Every argument is relative to the predicted decrease, so no scale of x or f enters.
+    The arguments after a step are relative to the predicted decrease, so no scale of x or f enters.
     """
 
     def __init__(self, t: float, variables: int) -> None:
         self.t = t
         self.scaled = False  # Whether the first guess has been brought to the function's scale.
         self._streak = 0
-        self._rate = _SHRINKING * math.sqrt(min(_FEW_VARIABLES / variables, 1.0))
+        self._values: deque[float] = deque(maxlen=2 * _WINDOW + 1)
+        self._rate = _SHRINKING * min(_FEW_VARIABLES / variables, 1.0) ** _GENTLER
 
     def after_serious_step(self, gain: float) -> None:
         """`gain` is the decrease that was had."""
@@ -46,6 +52,18 @@ class StepControl:
         too_long = math.sqrt(_unit(-gain) * _unit(cut_error))
         share = _BASE_SHARE + (1 - _BASE_SHARE) * _unit(model_error)
         self.t *= math.exp(-self._rate * too_long * share)
+
+    def against_crawling(self, value: float, decrease: float) -> None:
+        """Lengthen steps that are small beside the fall still to come, by Aitken's estimate.
+
+        In a long valley full of kinks every single step looks right, however short it is.
+        """
+        values = self._values
+        values.append(value)
+        if len(values) == values.maxlen and (recent := values[_WINDOW] - value) > 0:
+            rate = min(recent / max(values[0] - values[_WINDOW], recent), _SLOWEST_RATE)
+            if decrease < recent * rate / (1 - rate):
+                self.t *= _NUDGE
 
 
 def _interpolated(gain: float) -> float:

@@ -23,8 +23,8 @@ CONTRADICTION = 1e-9
 
 # Constraints enter the bundle when a solution breaks them; one or two rounds are the rule.
 _MOST_ROUNDS = 200
-# Idle rows spare oracle calls when they come back, which the long idle seldom do.
-_FEWEST_IDLE, _MOST_IDLE, _IDLE_PER_TERM = 20, 100, 3
+# Idle rows to keep however few are in use. More made no difference to the calls.
+_SPARE = 25
 # Constraints cannot be merged as cuts are, so they get this many times the room.
 _ROOM_FOR_CONSTRAINTS = 4
 
@@ -88,15 +88,13 @@ class Subproblem:
         self.values = np.zeros(terms + 2)
         self.size, self.summed, self.resolution = 0, 0.0, 0.0
         usual = most_rows(problem.size)
-        idle = min(problem.size + _FEWEST_IDLE, _MOST_IDLE) + _IDLE_PER_TERM * terms
-        idle = min(idle, usual // 2)
+        spare = min(_SPARE, usual // 2)
         planes = problem.equalities.levels.size if problem.equalities else 0
-        others = min((sides.levels.size if sides else 0) + 2 * len(problem.curved), problem.size)
-        # No solution needs more rows than there are variables and terms.
-        room = min(problem.size + 2 * (terms + len(problem.curved) + idle), usual + others) + planes
-        room = min(room, (1 + _ROOM_FOR_CONSTRAINTS) * usual)
-        self.rows = Rows.empty(room, problem.size, terms, idle)
-        self._most_added = (idle + 1) // 2
+        limits = min((sides.levels.size if sides else 0) + 2 * len(problem.curved), problem.size)
+        # No solution needs more rows than there are variables and terms; the rest are for the idle.
+        room = min(2 * problem.size + 4 * (terms + len(problem.curved)) + 2 * spare, usual + limits)
+        room = min(room + planes, (1 + _ROOM_FOR_CONSTRAINTS) * usual)
+        self.rows, self._most_added = Rows.empty(room, problem.size, terms, spare), spare
         self._witnesses = np.empty(room, object)
         if problem.equalities:
             equalities = _Sparse.of(problem.equalities)

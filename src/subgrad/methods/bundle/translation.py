@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from scipy import sparse
 
 from subgrad.arrays import Array
 from subgrad.errors import NotConvexError
-from subgrad.formulas import Indicator, Sublevel, Sum, Term
+from subgrad.formulas import BlackBox, Indicator, Sublevel, Sum, Term
 from subgrad.methods.bundle.extent import polyhedron_radius, term_radius
-from subgrad.methods.bundle.problem import Cut, Linear, OracleProblem, most_models
+from subgrad.methods.bundle.problem import Cut, Linear, OracleProblem, TooFarError, most_models
 from subgrad.problem import Problem, _has_oracle
 from subgrad.sets import AffineSet, Box, Halfspace, Point, Simplex
 from subgrad.vectors import full, inner, length, number
@@ -78,9 +79,26 @@ def _is_costly(term: Term) -> bool:
     return _has_oracle(Sum([term], np.zeros(0)))
 
 
+def _watched(term: Term) -> Term:
+    """The term, but an oracle that overflows raises an error from which the method can recover."""
+    if not isinstance(box := term.h, BlackBox):
+        return term
+
+    def fun(x: Any) -> Any:
+        answer = box.fun(x)
+        if isinstance(answer, tuple) and isinstance(answer[0], Real) and answer[0] == math.inf:
+            raise TooFarError(
+                "The oracle returned infinity in its value. If it is not defined everywhere, "
+                "pass bounds= or constraints= to keep x where it is."
+            )
+        return answer
+
+    return Term(replace(box, fun=fun), term.map, term.offset)
+
+
 def _split(f: Sum) -> tuple[list[Sum], list[Sum]]:
     """The terms with oracles and those without, in as many models as there is room for."""
-    costly = [term for term in f.terms if _is_costly(term)]
+    costly = [_watched(term) for term in f.terms if _is_costly(term)]
     known = [term for term in f.terms if not _is_costly(term)]
     if not costly:
         costly, known = known, []

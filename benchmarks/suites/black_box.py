@@ -31,10 +31,10 @@ USUAL |= _duals("one_tree", TOURS)
 LARGE = _duals("covering", ["scpnrg1", "rail507"]) | _duals("one_tree", ["pr1002"])
 
 
-def _race(name, load, accuracy):
+def _race(name, load):
     def counted(solve):
         return lambda problem, _: Measured(
-            None, counting.calls_to_reach(solve, problem, accuracy, BUDGET)
+            None, counting.calls_to_reach(solve, problem, 1e-6, BUDGET)
         )
 
     contenders = [
@@ -43,8 +43,11 @@ def _race(name, load, accuracy):
         Contender("BFGS", counted(counting.bfgs), package="scipy", prepare=load),
         Contender("L-BFGS-B", counted(counting.l_bfgs_b), package="scipy", prepare=load),
     ]
-    title = name if accuracy == 1e-6 else f"{name}, to {accuracy:.0e}"
-    return Race(title, lambda data: data, None, contenders, unit="calls", limit=120)
+    return Race(name, lambda data: data, None, contenders, unit="calls", limit=120)
+
+
+def _calls_on_large(load, data):
+    return counting.calls_to_reach(counting.subgrad, load(data), 1e-4, BUDGET)
 
 
 def _small(data):
@@ -130,8 +133,11 @@ SUITE = Suite(
     "Black boxes",
     NOTES,
     [
-        *(_race(name, load, 1e-6) for name, load in USUAL.items()),
-        *(_race(name, load, 1e-4) for name, load in LARGE.items()),
+        *(_race(name, load) for name, load in USUAL.items()),
+        *(
+            Measurement(f"Calls to 1e-4, {name}", partial(_calls_on_large, load), "calls")
+            for name, load in LARGE.items()
+        ),
         Measurement("Worst error on stopping, over tol", _worst_error_on_stopping, "×", at_most=10),
         Measurement("Calls until stopping, over calls to 1e-6", _calls_until_stopping, "×"),
         Measurement(

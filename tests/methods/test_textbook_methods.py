@@ -209,3 +209,11 @@ def test_a_vanishing_step_is_not_convergence():
 def test_contradictions_are_infeasible():
     for constraints in ([x >= 1, x <= 0], sg.norm2(x) <= -1):
         assert sg.minimize(SQUARES, constraints=constraints).status == "infeasible"
+
+
+@pytest.mark.parametrize("atom", [sg.logistic, sg.log_sum_exp, sg.huber])
+def test_newton_crosses_regions_without_curvature(atom):
+    e = A @ x - 1e4 * b
+    result = sg.minimize(atom(e) + atom(-e), method="newton")
+    assert result.status == "optimal"
+    assert sg.minimize(sg.log_sum_exp(x), method="newton").status == "unbounded"

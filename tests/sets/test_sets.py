@@ -57,6 +57,7 @@ def test_sets_print_as_on_paper():
 
 def test_shapes_are_kept_and_checked():
     assert_allclose(Box([0, 1, 2], 3).project(np.zeros((2, 3))), [[0, 1, 2]] * 2)
+    assert_allclose((Box(-1, 1) + Ball(0.5)).project([3, 0, 1]), [1.5, 0, 1])
     assert Ball(2, center=1).interval() == (-1, 3)
     with pytest.raises(ValueError, match="shape"):
         Simplex(3).project([1, 2])

@@ -105,7 +105,7 @@ class Regularised(Formula):
         return self.h.subgradient(z) + self.ridge * z
 
     def subdifferential(self, z: Array, slack: Values) -> Set:
-        return add([self.h.subdifferential(z, slack), Point(self.ridge * z)], z.size)
+        return add([self.h.subdifferential(z, slack), Point(self.ridge * z)])
 
     def prox(self, z: Array, step: Values) -> Array:
         damping = 1 + step * self.ridge

@@ -86,7 +86,7 @@ class Sum(Formula):
             return Empty()
         parts = [term.subdifferential(z, slack) for term in self.terms]
         exact = all(part.exact for part in parts) and self._is_regular(parts, z, slack)
-        return add([Point(self.linear), *parts], z.size).replace(exact=exact)
+        return add([Point(self.linear), *parts]).replace(exact=exact)
 
     def subgradients(self, x: Array, shape: Shape, tol: float = 0.0) -> Set:
         """The subdifferential for the caller: in the variable's shape, and forgiving rounding."""
@@ -117,7 +117,7 @@ class Sum(Formula):
                 continue
             if not isinstance(domain, Ball):
                 return False
-            others = add([cone for other, cone in cones.items() if other is not term], x.size)
+            others = add([cone for other, cone in cones.items() if other is not term])
             outward = z - domain.center
             noise = TOLERANCE * term.map.adjoint_magnitude(outward)
             if domain.radius and others.holds(-term.map.adjoint(outward), noise):

@@ -31,6 +31,8 @@ _LEAST_CURVATURE = 1e-9
 # A step that delivers this share has met no curvature, and may as well be longer.
 _STRAIGHT = 0.9
 _MOST_HALVINGS = 200
+# Tight enough that a quadratic is done in a step or two.
+_CG_TOL = 1e-10
 # Past this conditioning, forming the Hessian has lost digits that its square root still has.
 _SQUARING_LOSES = 1e-11
 # Up to this many variables, a step takes a fraction of a second.
@@ -123,14 +125,20 @@ def _state(
 
 def _direction(here: Probe, bends: list[Any]) -> tuple[Array, Array | None]:
     """-H⁺ ∇f, and a descent direction along which H is 0, if there is one."""
-    f, gradient, weights = here.f, here.gradient, list(bends)
+    f, gradient, terms, weights = here.f, here.gradient, list(here.f.terms), list(bends)
     for k, term in enumerate(f.terms):
-        greatest = term.h.curvature[1]
-        if np.ndim(bends[k]) < 2 and np.all(greatest < inf):
-            weights[k] = np.where(bends[k] > 0, bends[k], _LEAST_CURVATURE * greatest)
+        least = _LEAST_CURVATURE * term.h.curvature[1]
+        if np.ndim(bends[k]) < 2:
+            weights[k] = np.maximum(bends[k], least)
+        elif np.all(least < inf):
+            terms.append(term)
+            weights.append(least)
     if f.size > curvature.DENSE_SIZE:
-        return _by_conjugate_gradients(f, weights, gradient), None
-    hessian = curvature.gram(f.terms, weights, f.size)
+        hessian = LinearOperator(
+            (f.size,) * 2, curvature.product(terms, weights), dtype=gradient.dtype
+        )
+        return cg(hessian, -gradient, rtol=_CG_TOL, maxiter=f.size)[0], None
+    hessian = curvature.gram(terms, weights, f.size)
     # With a unit diagonal, the units of the columns no longer matter.
     diagonal = np.abs(hessian.diagonal())
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
@@ -138,7 +146,7 @@ def _direction(here: Probe, bends: list[Any]) -> tuple[Array, Array | None]:
     # Taking sizes makes it a descent direction even where an oracle is not convex.
     values, resolution = np.abs(values), 8 * EPS * sqrt(f.size)
     if values.min() < _SQUARING_LOSES * values.max() and all(np.ndim(w) < 2 for w in weights):
-        root = curvature.root(f.terms, weights)
+        root = curvature.root(terms, weights)
         root = (root.toarray() if sparse.issparse(root) else root) * scale
         _, values, rows = np.linalg.svd(root, full_matrices=len(root) < f.size)
         values, vectors = np.pad(values, (0, f.size - values.size)) ** 2, rows.conj().T
@@ -149,12 +157,6 @@ def _direction(here: Probe, bends: list[Any]) -> tuple[Array, Array | None]:
     flat = -scale * (vectors[:, ~curved] @ slopes[~curved])
     noise = length(scale * f.slope_error(here.x)) if not curved.all() else 0.0
     return direction, flat if length(slopes[~curved]) > noise else None
-
-
-def _by_conjugate_gradients(f: Sum, weights: list[Any], gradient: Array) -> Array:
-    shape = f.size, f.size
-    hessian = LinearOperator(shape, curvature.product(f.terms, weights), dtype=gradient.dtype)
-    return cg(hessian, -gradient, rtol=1e-10, maxiter=f.size)[0]
 
 
 def _is_ray(f: Sum, direction: Array) -> bool:

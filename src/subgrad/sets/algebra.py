@@ -179,8 +179,8 @@ class Cone(_Compound):
         return self
 
 
-def add(sets: Sequence[Set], size: int) -> Set:
-    """The Minkowski sum of sets of flat vectors of `size`."""
+def add(sets: Sequence[Set]) -> Set:
+    """The Minkowski sum of sets of flat vectors."""
     from subgrad.sets.balls import Ball
 
     parts = [p for each in sets for p in (each.parts if isinstance(each, MinkowskiSum) else [each])]
@@ -214,7 +214,7 @@ def image(base: Set, map: LinearMap) -> Set:
     if isinstance(base, Point):
         return Point(map.adjoint(full(base.point, map.rows)))
     if isinstance(base, MinkowskiSum):
-        return add([image(part, map) for part in base.parts], map.size)
+        return add([image(part, map) for part in base.parts])
     if isinstance(base, Box):
         return _image_of_box(base, map)
     pick = map.selection
@@ -250,7 +250,7 @@ def _image_of_box(box: Box, map: LinearMap) -> Set:
     parts: list[Set] = [Point(map.adjoint(np.where(free, 0.0, lower)))]
     if free.any():
         parts.append(Image(Box.between(lower[free], upper[free]), map.take(np.flatnonzero(free))))
-    return add(parts, map.size)
+    return add(parts)
 
 
 def _steepest_ray(parts: Sequence[Set], d: Array) -> Array | None:

@@ -198,7 +198,7 @@ class GroupBalls(Set):
         gradient = Point(self.scale(self.farthest(d), ~at_kink))
         if not at_kink.any():
             return gradient
-        return add([gradient, self.replace(radius=self.radius * at_kink)], d.size)
+        return add([gradient, self.replace(radius=self.radius * at_kink)])
 
     def normals(self, z: Array, slack: Values) -> Set:
         if not np.all(self.radius):
@@ -274,7 +274,7 @@ class SpectralBall(_OfMatrices):
         gradient = Point(self.radius * (left[:, kept] @ right[kept]).ravel())
         if kept.all():
             return gradient
-        return add([gradient, self.replace(excluded=(left[:, kept], right[kept]))], d.size)
+        return add([gradient, self.replace(excluded=(left[:, kept], right[kept]))])
 
     def reach(self, z: Array) -> float:
         return length(z) + self.radius * min(self.matrix_shape) ** 0.5

@@ -89,9 +89,9 @@ class Set:
 
         other = other if isinstance(other, Set) else Point(other)
         shape = max(self.shape or (), other.shape or (), key=math.prod)
-        total = add([self.on(shape), other.on(shape)], math.prod(shape))
+        total = add([self.on(shape), other.on(shape)])
         exact = self.exact and other.exact
-        if self.shape is None and other.shape is None and total.simple:
+        if self.shape is None and other.shape is None:
             return total
         return total.replace(shape=shape, exact=exact, slack=self.slack + other.slack)
 

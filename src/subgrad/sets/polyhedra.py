@@ -55,7 +55,7 @@ class Simplex(Set):
 
     def normals(self, z: Array, slack: Values) -> Set:
         along_ones = image(Box(), LinearMap.of(np.ones((1, z.size))))
-        return add([along_ones, Box(0, None).normals(z, slack)], z.size)
+        return add([along_ones, Box(0, None).normals(z, slack)])
 
     def reach(self, z: Array) -> float:
         return length(z - self.farthest(-z))

@@ -86,11 +86,13 @@ def test_units_do_not_matter(x_unit, f_unit):
     assert other.nfev == pytest.approx(plain.nfev, rel=0.3)
 
 
-def test_a_steep_kink_does_not_hide_a_gentle_slope():
-    fun = deviations(np.array([[1e6, -1e6], [1.0, 1.0]]), np.array([0.0, 1e3]))
-    result = sg.minimize(sg.oracle(fun) + 1, [1.0, 0.0])
+@pytest.mark.parametrize(("steepness", "tol"), [(1e6, 1e-6), (1e4, 1e-4), (100, 1e-2)])
+def test_steep_kinks_do_not_hide_a_gentle_slope(steepness, tol):
+    A = np.vstack([steepness * np.diff(np.eye(5), axis=0), np.ones(5)])
+    f = sg.oracle(deviations(A, np.array([0, 0, 0, 0, 1e3]))) + 1
+    result = sg.minimize(f, np.arange(5) * 1e-9, tol=tol)
     assert result.success
-    assert result.fun == pytest.approx(1, rel=1e-5)
+    assert result.fun == pytest.approx(1, rel=10 * tol)
 
 
 def test_tight_tolerance_on_a_curved_problem():

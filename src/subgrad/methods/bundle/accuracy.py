@@ -10,8 +10,8 @@ from subgrad.vectors import TOLERANCE, length
 
 # The first step goes this share of the way to f = 0, unless that is no way at all beside x.
 _FIRST_SHARE, _LEAST_FIRST_SHARE = 0.1, 1e-3
-# Late in a run the minimiser is taken to lie within this share of the distance covered.
-_REMAINING_SHARE = 0.03
+# The minimiser is taken to lie within this many times √tol of the distance covered: 3% by default.
+_REMAINING, _LEAST_SHARE = 30.0, 0.03
 # The rounding error of an oracle's value, relative to the sizes of f and of g·x.
 _ROUNDING = 16 * EPS
 # How far off its answers may be before they count as wrong. An oracle may work in float32.
@@ -34,7 +34,9 @@ class Accuracy:
         self.first_t = self.first_step / steepness
         self.first_decrease = self.first_step * steepness
         self.horizon = _ENDLESS * max(self.first_step, length(start), 1.0)
-        self.share = 1.0 if problem.recovers_primal else _REMAINING_SHARE
+        self.share = max(
+            _REMAINING * math.sqrt(tol), 1.0 if problem.recovers_primal else _LEAST_SHARE
+        )
         self.move_to(start, fun, slope)
 
     def move_to(self, x: Array, fun: float, slope: Array) -> None:

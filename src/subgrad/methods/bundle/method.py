@@ -29,6 +29,8 @@ _SERIOUS = 1e-3
 # A trial must aim to gain this share of the allowed error. A shorter one could settle nothing.
 _LEAST_AIM = 0.5
 _STRETCH, _MOST_STRETCHES = 4.0, 100
+# A probe aims to gain this many allowed errors. None is needed once the cuts cancel this nearly.
+_PROBE_AIM, _CANCELLED = 10.0, 1e-9
 # A prediction must exceed its rounding error by this factor to be acted on.
 _CLEAR = 16.0
 _MOST_SHARPENINGS = 3
@@ -69,7 +71,7 @@ def proximal_bundle(
             yield search.state(plan)
             if stop := search.verdict(plan):
                 return stop
-            search.step(plan.proposal)
+            search.step(plan)
     except DisprovedError as error:
         error.state = search.state(None)  # Not yielded, or an old bound would seem to prove it.
         raise
@@ -89,6 +91,7 @@ class _Plan(NamedTuple):
         settled: No point within the radius is better than the centre by more than is allowed.
         enough: It is settled, and proved if it can be.
         blurred: Rounding error is too large a part of the predicted decrease.
+        probe_t: Its own t, if the trial is a probe.
     """
 
     proposal: Proposal
@@ -97,6 +100,7 @@ class _Plan(NamedTuple):
     settled: bool
     enough: bool
     blurred: bool
+    probe_t: float | None = None
 
 
 class _Search:
@@ -105,7 +109,7 @@ class _Search:
         self.control = StepControl(self.accuracy.first_t, model.problem.size)
         self.settled_at: int | None = None
         self.futile = self.retreats = self.reported = 0
-        self.greatest_bound = -math.inf
+        self.greatest_bound, self.probed_at = -math.inf, math.inf
 
     def plan(self) -> _Plan:
         """Solve the subproblem, with t raised until it has an aim or shows that there is none."""
@@ -123,7 +127,28 @@ class _Search:
                 control.t /= _STRETCH**2
                 shortened = True
         self.greatest_bound = max(self.greatest_bound, plan.lower_bound)
+        if plan.enough and not self.model.problem.is_provable:
+            return self._probe(plan) or self._plan_for(control.t)
         return plan
+
+    def _probe(self, plan: _Plan) -> _Plan | None:
+        """A far trial that puts a settled point to the test, unless it has passed or needs none.
+
+        A run that has only met steep kinks has covered little distance, and its radius would
+        overlook a gentle slope along them.
+        """
+        accuracy, fun, t = self.accuracy, self.model.centre.fun, self.control.t
+        if self.probed_at - fun <= accuracy.allowed or abs(self.model.best.fun) <= accuracy.zero:
+            return plan
+        for _ in range(_MOST_STRETCHES):
+            if plan.proposal.decrease >= _PROBE_AIM * accuracy.allowed:
+                return plan._replace(settled=False, enough=False, probe_t=t)
+            if length(plan.proposal.subgradient) <= _CANCELLED * self.model.subproblem.summed:
+                break
+            t *= _STRETCH**2
+            if (plan := self._plan_for(t)).blurred:
+                return None
+        return plan._replace(settled=True, enough=True)
 
     def _plan_for(self, t: float) -> _Plan:
         model, accuracy, subproblem = self.model, self.accuracy, self.model.subproblem
@@ -160,33 +185,46 @@ class _Search:
             return Stop("converged", _CONVERGED)
         return None
 
-    def step(self, proposal: Proposal) -> None:
+    def step(self, plan: _Plan) -> None:
         """Call the oracle, and take a serious step or a null step."""
-        model, control, decrease = self.model, self.control, proposal.decrease
+        model, control, proposal = self.model, self.control, plan.proposal
+        decrease = proposal.decrease
         try:
             centre, trial = model.centre, model.evaluate(proposal.x)
         except TooFarError:
             self.calls, self.retreats = self.calls + 1, self.retreats + 1
             if self.retreats > _MOST_RETREATS:
                 raise
-            control.t /= _RETREAT
+            if plan.probe_t is None:
+                control.t /= _RETREAT
+            else:
+                self.probed_at = model.centre.fun
             return
         self.calls += 1
         model.check_convexity(trial, proposal)
         if not trial.violation and trial.fun < self.greatest_bound - self.accuracy.noise:
             raise DisprovedError(_BELOW_THE_BOUND)
         gain = (model.merit(centre) - model.merit(trial)) / decrease
-        if gain >= _SERIOUS:
+        if plan.probe_t is not None:
+            self._after_probe(plan.probe_t, gain, model.cut_error(trial) / decrease)
+        elif gain >= _SERIOUS:
             control.after_serious_step(gain)
         else:
             cut_error = model.cut_error(trial)
             control.after_null_step(gain, cut_error / decrease, proposal.error / decrease)
-        if control.scaled:
+        if control.scaled and plan.probe_t is None:
             model.learn(trial, proposal)
         model.add_cuts(trial)
         if gain >= _SERIOUS:
             model.move_centre(trial)
         control.against_crawling(model.centre.fun, decrease)
+
+    def _after_probe(self, t: float, gain: float, cut_error: float) -> None:
+        """A probe confirms the centre if it fails, and not merely on a kink at the centre."""
+        if gain * _PROBE_AIM > 1:
+            self.control.t = t
+        elif cut_error * _PROBE_AIM > 1:
+            self.probed_at = self.model.centre.fun
 
     def state(self, plan: _Plan | None) -> State:
         model, best, centre = self.model, self.model.best, self.model.centre

@@ -7,6 +7,7 @@ charged to it, at prices above their multipliers: that is its merit.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -23,6 +24,8 @@ from subgrad.vectors import length
 # A trial is worth a call once the cheap parts can spoil no more than this share of its aim.
 _SPOILT_SHARE = 0.2
 _MOST_REFINEMENTS = 30
+# No feasible point is looked for beyond this many times the size of x.
+_OUT_OF_REACH = 1e12
 # Prices far above the multipliers would forbid every step along a curved side, so they fall again.
 _PRICE_DECAY = 0.5
 # A point this near to the constraints, relatively, meets them.
@@ -98,8 +101,23 @@ def first_point(problem: OracleProblem, new_subproblem: NewSubproblem) -> Point:
     """Evaluate the start, moved onto the linear constraints."""
     x = problem.project(problem.start) if problem.project else problem.start
     if problem.linear_violation(x) > 0:
-        x = new_subproblem(problem, x, 0).solve(1.0).x
+        with contextlib.suppress(InfeasibleError):
+            x = new_subproblem(problem, x, 0).solve(1.0).x
+        if not problem.linear_violation(x) <= _MET * max(length(x), length(problem.start)):
+            x = _any_feasible_point(problem)
     return evaluate(problem, x, length(problem.start))
+
+
+def _any_feasible_point(problem: OracleProblem) -> Array:
+    """Where the projection fails, a linear programme tells contradiction from ill-conditioning."""
+    from scipy.optimize import linprog
+
+    sides, planes = problem.inequalities or (None, None), problem.equalities or (None, None)
+    bounds = np.column_stack([problem.lower, problem.upper])
+    found = linprog(np.zeros(problem.size), *sides, *planes, bounds)
+    if found.x is None:
+        raise InfeasibleError
+    return problem.clip(found.x)
 
 
 class Model:
@@ -174,6 +192,8 @@ class Model:
             flaw = abs(promised - self.centre.fun + decrease)
             if not (problem.known or problem.curved):
                 break
+            if self.centre.violation:
+                self._check_within_reach()
             limits = [constraint(x) for constraint in problem.known_limits]
             self._raise_prices(limits)
             charge = self._charge(self.centre.limits)
@@ -210,6 +230,20 @@ class Model:
                     "values, so nothing is proved. Look for a wrong subgradient with "
                     "sg.check_oracle, or pass convex=False to sg.oracle if the function is smooth."
                 )
+
+    def _check_within_reach(self) -> None:
+        """Raise if the constraints' cuts add up to one that no point within reach can meet.
+
+        Curved sets that miss each other give cuts that never quite contradict: they meet far away.
+        """
+        subproblem, problem = self.subproblem, self.problem
+        weights = subproblem.weights * (subproblem.kinds < 0)
+        excess = float(weights.dot(subproblem.rows.heights[: subproblem.size]))
+        size = max(self.accuracy.extent, self.accuracy.first_step)
+        reach = min(problem.radius + length(self.centre.x - problem.start), _OUT_OF_REACH * size)
+        noise = _MET * size * float(abs(weights).dot(subproblem.rows.lengths[: subproblem.size]))
+        if excess > 2 * reach * length(weights.dot(subproblem.normals)) + noise:
+            raise InfeasibleError
 
     def _charge(self, limits: list[Cut]) -> float:
         return sum(float(self.prices[k]) * max(cut.value, 0.0) for k, cut in enumerate(limits))

@@ -23,9 +23,9 @@ from subgrad.vectors import length
 # The matrix takes 200 MB at this size.
 _MOST_VARIABLES = 5000
 # The usual range for the dilation is 2 to 4.
-_DILATION = 3.0
+_DILATION = 2.0
 # The stride adapts so that a line search takes about two calls.
-_SHORTER, _LONGER, _STRIDES_BEFORE_LONGER = 0.9, 1.5, 2
+_SHORTER, _LONGER, _STRIDES_BEFORE_LONGER = 0.85, 1.3, 2
 # The cuts to hand over, and the calls without real gain that count as rest.
 _FEWEST_RECENT, _MOST_RECENT = 20, 100
 # A walk this many allowed errors above the best value is still exploring.

@@ -214,6 +214,12 @@ def test_contradictions_are_infeasible():
 @pytest.mark.parametrize("atom", [sg.logistic, sg.log_sum_exp, sg.huber])
 def test_newton_crosses_regions_without_curvature(atom):
     e = A @ x - 1e4 * b
-    result = sg.minimize(atom(e) + atom(-e), method="newton")
-    assert result.status == "optimal"
+    f = atom(e) + atom(-e)
+    result = sg.minimize(f, method="newton", tol=1e-9)
+    assert result.success
+    assert_allclose(f.gradient(result.x), 0, atol=1e-3)
+
+
+def test_newton_finds_no_minimum_where_there_is_none():
     assert sg.minimize(sg.log_sum_exp(x), method="newton").status == "unbounded"
+    assert not sg.minimize(sg.logistic(t), method="newton").success

@@ -91,7 +91,11 @@ def solve(
         else:
             stop = yield from _first_order(run, plan, method, finish)
             work = max(run.nit, _FAIR_TRIAL) * plan.splitting_cost
-            if not stop and finish and plan.finish_cost < (_PROOF_WORTH * work if run.converged else inf):
+            if (
+                not stop
+                and finish
+                and plan.finish_cost < (_PROOF_WORTH * work if run.converged else inf)
+            ):
                 stop = yield from _second_order(run, plan)
         return stop or run.ending()
 

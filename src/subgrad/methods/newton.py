@@ -127,7 +127,10 @@ def _direction(here: Probe, bends: list[Any]) -> tuple[Array, Array | None]:
     """-H⁺ ∇f, and a descent direction along which H is 0, if there is one."""
     f, gradient, terms, weights = here.f, here.gradient, list(here.f.terms), list(bends)
     for k, term in enumerate(f.terms):
-        least = _LEAST_CURVATURE * term.h.curvature[1]
+        # Where the slope dies away with the curvature, the floor must too, or it would pass for
+        # a minimum.
+        steepness = length(here.duals[k]) / (term.h.lipschitz(term.map.rows) or 1.0)
+        least = _LEAST_CURVATURE * (steepness or 1.0) * term.h.curvature[1]
         if np.ndim(bends[k]) < 2:
             weights[k] = np.maximum(bends[k], least)
         elif np.all(least < inf):

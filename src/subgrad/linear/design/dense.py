@@ -36,6 +36,10 @@ class DenseDesign(Design):
         self.shape, self.entries = self._matrix.shape, lines.size
         self.offsets, self.spreads = offsets, spreads
 
+    def __reduce__(self) -> tuple[type, tuple[Array, bool, Array, Array]]:
+        """A pickle holds the entries once, and not each view of them."""
+        return DenseDesign, (self._lines, self._by_column, self.offsets, self.spreads)
+
     @classmethod
     def wrap(
         cls, X: Array, weights: Array, centred: bool, statistics: ColumnStatistics | None

@@ -41,6 +41,11 @@ class SparseDesign(Design):
         self.shape = (length, self._line_count) if by_column else (self._line_count, length)
         self.offsets, self.spreads = offsets, spreads
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """A pickle holds the entries once, and not each view of them."""
+        arguments = self._lines, self._by_column, self._length, self.offsets, self.spreads
+        return SparseDesign, arguments
+
     @classmethod
     def wrap(
         cls, X: Any, weights: Array, centred: bool, statistics: ColumnStatistics | None

@@ -32,8 +32,8 @@ MODELS = [
     (sg.LogisticRegression(), "two", 10),
     (sg.LogisticRegression(0.002, l1_ratio=1), "two", 10),
     (sg.LogisticRegression(), "three", 10),
-    (sg.QuantileRegressor(0.8), "numbers", 30),
-    (sg.LinearSVC(), "two", 30),
+    (sg.QuantileRegressor(0.8), "numbers", 14),
+    (sg.LinearSVC(), "two", 14),
     (sg.LinearSVC(loss="squared_hinge"), "two", 12),
 ]
 

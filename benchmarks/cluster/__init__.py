@@ -1,0 +1,1 @@
+"""Fits on a Dask cluster of two worker processes on loopback."""

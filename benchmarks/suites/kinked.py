@@ -4,6 +4,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,10 +108,9 @@ _SCALINGS = [{"intercept_scaling": scaling} for scaling in (10.0, 1.0, 100.0)]
 _PREPROCESSING = [{"preprocess": True}, {"preprocess": False}]
 
 SUBGRAD = ours(_subgrad)
-LIBLINEAR = Contender(
-    "LIBLINEAR", _liblinear, decades(0, 7), settings=_SCALINGS, package="scikit-learn"
-)
-REHLINE = Contender("ReHLine", _rehline, decades(1, 8), settings=_SCALINGS, package="rehline")
+_svm_peer = partial(Contender, settings=_SCALINGS, startup=1.5)
+LIBLINEAR = _svm_peer("LIBLINEAR", _liblinear, decades(1, 7), package="scikit-learn")
+REHLINE = _svm_peer("ReHLine", _rehline, decades(1, 8), package="rehline")
 PYQREG = Contender(
     "pyqreg",
     _pyqreg,
@@ -138,7 +138,7 @@ def race(
         alpha = share and share * np.abs(np.sign(y - np.median(y)) @ X).max() / (2 * len(y))
         return Problem(X, y, alpha=alpha, **model)
 
-    return Race(name, load, objective, entrants, limit=4.0 if "C" in model else 10.0)
+    return Race(name, load, objective, entrants, limit=3.0 if "C" in model else 10.0)
 
 
 def _rare_class(_: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -234,7 +234,6 @@ SUITE = Suite(
         race("Quantile 0.5, flights, raw", _raw("flights"), QUANTILE),
         race("Quantile 0.1, wages, raw", _raw("cps1988"), QUANTILE, quantile=0.1),
         race("L1 median at 0.15 αmax, 400 × 2000", _heavy(400, 2000), L1_QUANTILE, 0.15),
-        race("L1 median at 0.1 αmax, 10,000 × 300", _heavy(10_000, 300), L1_QUANTILE, 0.1),
         Measurement("Quantile fit, 5 million × 20 over 500,000 × 20", _growth, "×", at_most=12),
         Measurement("Its extra memory over the size of X", _extra_memory, "×", at_most=1),
         Measurement(

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from subgrad.linear.certificate import certify
 from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.kinked.band import Centre, reduce
 from subgrad.linear.kinked.goal import Goal, ordinary_share
@@ -19,11 +20,13 @@ from subgrad.linear.kinked.interior import solve_interior, solve_roughly
 from subgrad.linear.kinked.survey import Survey, leverage_probes, survey
 from subgrad.linear.losses import ResidualLoss
 from subgrad.linear.problem import Problem
-from subgrad.linear.sampling import affordable
+from subgrad.linear.sampling import affordable, pilot_size
 
 # A sample has this many rows, or for each column, or this part of all if that is more: then its
 # interior-point steps take about as long as the round's passes.
 _SAMPLE, _SAMPLE_PER_COLUMN, _SAMPLE_SHARE = 1400, 40, 1 / 60
+# More rows than this would fall out of the cache, and slow each step more than they help.
+_LARGEST_SAMPLE = 30_000
 # Passes over remote rows cost far more, and are worth larger samples.
 _REMOTE_SAMPLE_SHARE = 1 / 12
 # A band is solved whole if it is at most this many samples.
@@ -83,6 +86,8 @@ class Screen:
             if not self._has_probed:
                 self._probe(reduced.rows)
 
+            if is_whole and goal.is_final:
+                data.rehearse(certify, self._problem, point, np.array([goal.strength]))
             memory = _MEMORY if is_whole else 0.0
             trial = self._survey(goal, point, memory, most_strays=int(min(width, sample) / 2))
             rounds += 1
@@ -145,5 +150,7 @@ def _solve_all(problem: Problem, rows: Rows, goal: Goal, start: Point) -> Point:
 def sample_size(data: Data) -> float:
     """The rows that a round solves for, about."""
     count, width = data.shape
-    share = _SAMPLE_SHARE if data.in_memory else _REMOTE_SAMPLE_SHARE
-    return max(_SAMPLE, _SAMPLE_PER_COLUMN * (width + 1), affordable(data, int(share * count)))
+    least = max(_SAMPLE, _SAMPLE_PER_COLUMN * (width + 1))
+    if data.in_memory:
+        return max(least, min(_SAMPLE_SHARE * count, _LARGEST_SAMPLE))
+    return max(least, pilot_size(data), affordable(data, int(_REMOTE_SAMPLE_SHARE * count)))

@@ -12,15 +12,17 @@ from subgrad.general.metric import Metric
 from subgrad.general.model import Model
 from subgrad.general.systems import Solve, System
 from subgrad.operators import Differences
-from subgrad.vectors import inner
+from subgrad.vectors import inner, length
 
 # Where the preconditioner sees no curvature, it assumes this share of the greatest.
 _FLATTEST = 1e-12
+# Wavelet filters are orthogonal to about ten digits.
+_ALIKE = 1e-8
 
 
 def conjugate_gradients(model: Model, metric: Metric, accuracy: float, most_steps: int) -> System:
     """Its solves are to a relative `accuracy` in the norm of the preconditioner."""
-    matrix, precondition = model.matrix, _preconditioner(model, metric.weights)
+    matrix, precondition = model.matrix, preconditioner(model, metric.weights)
 
     def solve(v: Array) -> Array:
         solution, direction = np.zeros(v.size), precondition(v)
@@ -43,11 +45,23 @@ def conjugate_gradients(model: Model, metric: Metric, accuracy: float, most_step
     return System(matrix, metric, solve)
 
 
-def _preconditioner(model: Model, weights: Array) -> Solve:
+def is_diagonalised(model: Model) -> bool:
+    """Whether a transform alone can do ADMM's solve: all other terms treat all entries alike."""
+    if not model.spectra:
+        return False
+    others, matrix = model.weights.copy(), model.matrix
+    for spectrum in model.spectra:
+        others[spectrum.rows] = 0.0
+    probe = np.random.default_rng(0).standard_normal(model.cost.size)
+    expected = matrix.column_squares(others).mean() * probe
+    error = matrix.adjoint(others * matrix.apply(probe)) - expected
+    return length(error) <= _ALIKE * length(expected)
+
+
+def preconditioner(model: Model, weights: Array) -> Solve:
     """The inverse of the diagonal of Kᵀ W K, in the basis that suits its operators.
 
-    It is exact for differences, unitary maps and the identity together, and for Fourier masks
-    and periodic differences with those.
+    Beside a Fourier mask, differences are taken to wrap around, which only adds to Kᵀ W K.
     """
     diagonal = model.matrix.column_squares(weights)
     diagonal = np.where(diagonal > 0, diagonal, diagonal.max() or 1.0)

@@ -185,7 +185,7 @@ class Model:
                 prior[piece.rows] = np.sqrt(piece.h.weights)
             if isinstance(piece.h, Epigraph):
                 prior[piece.rows.stop - 1] = 1 / _typical_slope(piece.h.h, self.offset[piece.rows])
-            if isinstance(piece.h, Squares) or not piece.h.entrywise:
+            if self.spectra or isinstance(piece.h, Squares) or not piece.h.entrywise:
                 together.append(piece.rows)
         for rows in together:
             ties[rows] = ties[rows.start]

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from subgrad.general.interior import InteriorPoint
+from subgrad.general.iterative import is_diagonalised
 from subgrad.general.lowering import NotConicError, lower
 from subgrad.general.model import Model, lift
 from subgrad.problem import Problem
@@ -51,7 +52,11 @@ class Plan:
             allowed = _FEW_SPLITTING_STEPS * self.splitting_cost
             if self.finish_cost <= max(_NEWTON_STEPS * _QUICK_STEP, allowed):
                 return "interior_point"
-        return "admm" if self.factorise or self.model.spectra else "primal_dual"
+        # Conjugate gradients are worth their products only where a transform nearly does the solve.
+        transforms = self.model.spectra and (
+            not self.model.matrix.hidden or is_diagonalised(self.model)
+        )
+        return "admm" if self.factorise or transforms else "primal_dual"
 
     @cached_property
     def factorise(self) -> bool:

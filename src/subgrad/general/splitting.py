@@ -23,7 +23,7 @@ from subgrad.arrays import Array
 from subgrad.formulas import Squares
 from subgrad.general.direct import Direct
 from subgrad.general.epigraph import Perspective
-from subgrad.general.iterative import conjugate_gradients
+from subgrad.general.iterative import conjugate_gradients, is_diagonalised, preconditioner
 from subgrad.general.metric import Metric
 from subgrad.general.model import Iterate, Model, Piece
 from subgrad.inverse.pacing import RELAXATION
@@ -39,6 +39,8 @@ _RESTART_DECAY, _RESTART_SHARE = 0.2, 0.36
 _DAMPING, _MOST_CHANGE = 0.5, 10.0
 # and never further than this from where it started.
 _MOST_DRIFT = 1e6
+# It is drawn back by this power of its drift, because a large ρ itself makes y move more.
+_SPRING = 0.2
 # A change of less than this factor is not worth a new factorisation.
 _LEAST_CHANGE = 1.5
 # The accuracy of conjugate gradients, relative to the step; and for textbook iterates.
@@ -96,11 +98,14 @@ class Admm(Splitting):
         self.squares = model.curvature > 0
         self.direct = Direct(model.matrix, steady=self.squares) if factorise else None
         self.accuracy = _EXACT if exact else _ROUGH
+        self.diagonalised = not exact and is_diagonalised(model)
 
     def set_weights(self, rho: Array) -> None:
         self.rho = np.where(self.squares, self.model.curvature, rho)
         if self.direct:
             self.solve = self.direct.factor(Metric(self.rho)).solve
+        elif self.diagonalised:
+            self.solve = preconditioner(self.model, self.rho)
         else:
             self.solve = conjugate_gradients(
                 self.model, Metric(self.rho), self.accuracy, _CG_STEPS
@@ -220,10 +225,9 @@ def restarted(method: Splitting, z: Array) -> Iterator[Iterate]:
 def _rebalance(method: Splitting, moved: Point) -> None:
     factors, usual = np.ones(method.rho.size), method.model.weights
     for piece in method.model.pieces if isinstance(method, PrimalDual) else method.pieces:
-        factor = np.clip(
-            method.imbalance(moved, piece.rows) ** _DAMPING, 1 / _MOST_CHANGE, _MOST_CHANGE
-        )
         drift = method.rho[piece.rows.start] / usual[piece.rows.start]
+        factor = method.imbalance(moved, piece.rows) ** _DAMPING / drift**_SPRING
+        factor = np.clip(factor, 1 / _MOST_CHANGE, _MOST_CHANGE)
         factors[piece.rows] = np.clip(factor, 1 / (_MOST_DRIFT * drift), _MOST_DRIFT / drift)
     if max(factors.max(), 1 / factors.min()) > _LEAST_CHANGE:
         method.set_weights(method.rho * factors)

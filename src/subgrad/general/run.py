@@ -103,7 +103,7 @@ class Run:
             steps, patience = self.nit - start, _SECOND_ORDER_PATIENCE
             if first_order:
                 patience = max(_FIRST_ORDER_PATIENCE, least_at - start)
-                bounded = bounded or state.lower_bound > -inf
+                bounded = bounded or bool(state.lower_bound > -inf)
                 if verdict.error(0.0) <= _FIRST_ORDER_AIM * self.tol:
                     arrival = min(arrival, steps)
             spent = steps >= _OVERTIME[bounded] * arrival or overdue(steps)

@@ -23,6 +23,7 @@ _DEFAULT_MAX_STEPS = 5000
 _MARGINS = 0.3, 1e-3
 # A solution is a useful centre for a strength within this factor of its own.
 _NEAR = 3.0
+# The duals of the empty model set where a path starts, so they are found to rounding level.
 _NULL_ACCURACY = 1e-10
 
 

@@ -86,6 +86,10 @@ def with_cvxpy(solver: str, model: Callable[..., Any], d: Data, tol: float) -> A
 
     x = cp.Variable(d.A.shape[1])
     f, constraints = model(cp, d, x)
+    if model is chebyshev_fit:
+        # CVXPY will not give SCS a bare norm_inf, so both solvers get the linear program.
+        f = cp.Variable()
+        constraints = [d.A @ x - d.b <= f, d.b - d.A @ x <= f]
     names = ["eps"] if solver == "SCS" else ["tol_gap_abs", "tol_gap_rel", "tol_feas"]
     cp.Problem(cp.Minimize(f), constraints).solve(solver, **dict.fromkeys(names, tol))
     return x.value

@@ -116,6 +116,7 @@ def test_faults_in_a_folder_name_the_file(run, tmp_path):
     assert "no Parquet files" in run(*fit, code=2)
     good = pl.DataFrame({"x": np.sin(np.arange(5000)), "y": np.cos(np.arange(5000))})
     good.write_parquet(tmp_path / "a.parquet")
+    assert "would overwrite" in run(*fit, "--out", tmp_path / "a.parquet", code=2)
     good.rename({"x": "z"}).write_parquet(bad := tmp_path / "b.parquet")
     assert "b.parquet has" in run(*fit, code=2)
     good.with_columns(good["x"].scatter(1234, np.inf)).write_parquet(bad)

@@ -40,6 +40,15 @@ def names_many_files(file: str) -> bool:
     return Path(file).is_dir() or (glob.escape(file) != file and not Path(file).exists())
 
 
+def files_in(file: str) -> list[str | Path]:
+    """The files that will be read."""
+    if not names_many_files(file):
+        return [file]
+    from subgrad.tables.parquet import find_files
+
+    return [path for path, _ in find_files(file)]
+
+
 def read(
     file: str, request: Request, encoding: str, decimal: str | None, sheet: str | None
 ) -> Table:

@@ -106,7 +106,7 @@ def fit(
         tol=tol,
         max_iter=max_iter,
     )
-    check_outputs([out, report], [file])
+    check_outputs([out, report], file_options.files_in(file))
 
     from subgrad.cli.folders import cluster_at, prepare_files
     from subgrad.tables.dataset import prepare

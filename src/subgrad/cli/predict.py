@@ -35,7 +35,7 @@ def predict(
     Columns are matched by name. An empty number takes its training mean, and a category that was
     never seen counts as the most common one.
     """
-    check_outputs([out], [model_file, file])
+    check_outputs([out], [model_file, *file_options.files_in(file)])
 
     from subgrad.cli.folders import cluster_at, map_batches
     from subgrad.cli.predictions import predict_batch, predict_table

@@ -58,7 +58,7 @@ def find_batches(name: str) -> list[Batch]:
     """The batches of a Parquet file, or of those in a folder or matching a pattern, in order."""
     batches: list[Batch] = []
     first = 0
-    for path, keys in _find_files(name):
+    for path, keys in find_files(name):
         try:
             own = _scan(str(path)).collect_schema().names()
             count = _scan(str(path)).select(pl.len()).collect().item()
@@ -85,7 +85,7 @@ def join(frames: list[pl.DataFrame], source: str) -> pl.DataFrame:
         raise ValueError(f"The files of {source} disagree on a column's type: {error}") from None
 
 
-def _find_files(name: str) -> list[tuple[Path, dict[str, str | None]]]:
+def find_files(name: str) -> list[tuple[Path, dict[str, str | None]]]:
     """Each file and its keys. Names that start with _ or . are the writer's own notes."""
     literal = Path(name).exists()
     found: dict[Path, dict[str, str | None]] = {}

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.compiled import kernel
+from subgrad.compiled import difference, kernel
 from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.design import Design
 from subgrad.linear.losses import ResidualLoss
-from subgrad.linear.sampling import draws
+from subgrad.linear.sampling import uniform
 from subgrad.threads import split_sum
 
 # Below, within and above the tube of the loss, for each of two labels.
@@ -34,6 +34,8 @@ _TIE = 1e-9
 _MOST_FAVOURED = 4.0
 # Finding a row's cell takes as long as streaming this many numbers.
 _LOCATING_COST = 10
+# Hashing this many row numbers at a time stays in the cache.
+_DRAWS_AT_ONCE = 8192
 
 
 class Centre(NamedTuple):
@@ -163,7 +165,14 @@ def _leverages(rows: Rows, probes: Point | None) -> Array:
 
 
 def _draws(rows: Rows) -> Array:
-    return rows.remember("draws", None, lambda: draws(rows).astype(np.float32))
+    def draw() -> Array:
+        draws = np.empty(rows.shape[0], np.float32)
+        for start in range(0, draws.size, _DRAWS_AT_ONCE):
+            part = draws[start : start + _DRAWS_AT_ONCE]
+            part[:] = uniform(np.arange(rows.first + start, rows.first + start + part.size))
+        return draws
+
+    return rows.remember("draws", None, draw)
 
 
 def _within(rows: Rows, numbers: Array) -> tuple[slice, Array]:
@@ -245,12 +254,14 @@ def _draw(
         if (clusters[i] == 0) & (uniforms[i] <= chance) & (weights[i] > 0):
             kept[size], kept_weights[size] = i, weights[i] / min(chance, 1.0)
             size += 1
-        # Equal weights, added one by one, would all round the same way.
-        if i % 512 == 511 or i == y.size - 1:
+        # Equal weights, added one by one, would all round the same way. So short batches are
+        # added, and what rounding drops is carried over to the next.
+        if i % 32 == 31 or i == y.size - 1:
             for cluster in range(count):
                 for k in range(2):
-                    totals[cluster, k] += batch[cluster, k]
-                    batch[cluster, k] = 0.0
+                    before, added = totals[cluster, k], batch[cluster, k]
+                    totals[cluster, k] = difference(before, -added)
+                    batch[cluster, k] = difference(added, difference(totals[cluster, k], before))
     return kept[:size], kept_weights[:size].copy(), totals
 
 

@@ -26,6 +26,8 @@ _REACH, _REACH_WITH_CONES = 0.9995, 0.98
 # A few kinks would cut the early steps short. So many steps, while the gap is at least this part
 # of the first, are this many times too long, up to this length; kinks that go too far are put back.
 _BOLD_STEPS, _BOLD_GAP, _BOLDNESS, _BOLD_REACH = 20, 1e-4, 2.5, 0.9
+# No point is final before the gap is this part of the first.
+_SETTLED_GAP = _BOLD_GAP / 30
 # The predictor's second-order term misleads beyond this many times its own longest step.
 _TRUST = 3.0
 # An ill-conditioned Newton system is solved again for its own error, this many times.
@@ -240,7 +242,9 @@ def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0
         enough = max(goal.accuracy * method.share, _LEAST_GAP) * objective + noise
         is_over = goal.effort.is_spent or steps_left == 0 or tries == 3 * _TRIES
         is_over |= objective <= 1e-3 * noise or not gap > _LEAST_GAP * objective
-        if is_over or (gap <= enough + 1e3 * noise and method.infeasibility < 1e-3):
+        # Bold steps leave errors in the dual equations, which a few plain ones must work off.
+        wanted = min(enough, _SETTLED_GAP * method.first_gap) if goal.is_final else enough
+        if is_over or (gap <= wanted + 1e3 * noise and method.infeasibility < 1e-3):
             if not goal.is_final:
                 return method.point()
             guesses: list[Callable[[], Point]] = [method.exact_point, method.snapped_point]

@@ -76,10 +76,14 @@ class InteriorPoint:
         # Merged rows are heavy and far from their kinks, and say nothing of the rows near theirs.
         count = kinks.row_count
         widths, sizes = kinks.widths[:count], np.abs(residuals[:count])
-        typical = np.minimum(widths, np.partition(widths, count // 2)[count // 2]) @ sizes
+        usual_width = np.partition(widths, count // 2)[count // 2]
+        typical = np.minimum(widths, usual_width) @ sizes
         objective = float(residuals @ np.where(residuals > 0, kinks.upper, kinks.lower))
         objective += strength * penalty.increase(0 * self._model[:-1], self._model[:-1])
         mu = max(float(typical), blur * self.share * objective, 1e-100) / count
+        # In a narrow band every residual is small, so there small means smaller still.
+        if blur < 1:
+            self._unit = min(self._unit, mu / float(usual_width))
         self._boxes, self._cones = Boxes(kinks, residuals, mu), None
         if penalty.groups is not None and strength > 0:
             self._cones = Cones(penalty.groups, strength, self._model, mu)

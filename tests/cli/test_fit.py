@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import subgrad as sg
+from subgrad.cli import main
 
 FIT = "fit flats.csv --use area,floor,district"
 WINE = Path(__file__).parents[2] / "examples" / "wine.csv"
@@ -215,3 +216,28 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"numpy", "polars", "sklearn", "numba", "matplotlib", "rich"}
     assert "--target" in run.stdout
+
+
+def test_an_input_is_not_overwritten_under_another_name(subgrad, flats, monkeypatch):
+    Path("parts").mkdir()
+    flats[0].write_parquet("parts/a.parquet")
+    for source in ["parts", "parts/*.parquet"]:
+        assert "overwrite" in subgrad(f"fit {source} -t rent --out parts/a.parquet").err
+    before = Path("flats.csv").read_bytes()
+    with Path("flats.csv").open() as redirected:
+        monkeypatch.setattr(sys, "stdin", redirected)
+        with pytest.raises(SystemExit, match="2"):
+            main(["fit", "-", "-t", "rent", "--out", "flats.csv"])
+    assert Path("flats.csv").read_bytes() == before
+
+
+def test_use_names_the_only_columns(subgrad, flats):
+    found = subgrad("fit flats.csv -t rent --use area --categorical floor --alpha 1 --json").json()
+    assert list(found["coefficients"]) == ["area"]
+
+
+def test_merged_spellings_are_named(subgrad, flats):
+    frame, _ = flats
+    frame[3, "district"] = "HILL"
+    frame.write_csv("flats.csv")
+    assert "read 'HILL' as other spellings" in subgrad(f"{FIT} -t rent --alpha 1").out

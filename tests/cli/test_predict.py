@@ -94,3 +94,22 @@ def test_labels_stay_text_in_csv_and_in_the_terminal(subgrad, flats):
     assert header[0] == "'@[red]x\\x1b[0m"
     assert {row[1] for row in rows} == {"'=1+1", "-5", 'a,"b"\\x1b[2J'}
     assert "\x1b" not in fitted.out + fitted.err + predicted.out
+
+
+def test_a_model_of_decimal_commas_does_not_guess_that_a_point_is_decimal(subgrad):
+    Path("train.tsv").write_text("x\ty\n1.000\t1,5\n2.500\t3,0\n4.000\t4,5\n")
+    assert subgrad("fit train.tsv -t y --alpha 0 --folds 0 -o model.json").code == 0
+    Path("new.tsv").write_text("x\tshop\n3.000\ta\n")
+    assert "--decimal" in subgrad("predict model.json new.tsv").err
+    found = subgrad("predict model.json new.tsv --decimal comma").csv()
+    assert found["prediction"][0] == pytest.approx(3.5)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"classes": "ab"}, {"classes": [{}, None]}, {"classes": None}, {"training": 1}]
+)
+def test_a_model_with_a_field_of_the_wrong_kind_is_refused(subgrad, flats, damage):
+    subgrad("fit flats.csv -t dear --use area -C 1 --folds 0 -o model.json")
+    document = json.loads(Path("model.json").read_text())
+    Path("model.json").write_text(json.dumps(document | damage))
+    assert "is damaged" in subgrad("predict model.json flats.csv").err

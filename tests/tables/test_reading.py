@@ -232,3 +232,8 @@ def test_libsvm_columns_keep_their_indices(load):
 def test_an_unusable_file_is_explained(load, content, message):
     with pytest.raises(ValueError, match=message):
         load(content)
+
+
+def test_utf_16_without_a_byte_order_mark_asks_for_the_encoding(load):
+    with pytest.raises(ValueError, match="--encoding utf-16"):
+        load(CSV.encode("utf-16-le"))

@@ -48,7 +48,8 @@ def _subgrad(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. The library reports bad input as `ValueError` or `OSError`."""
-    if arguments is None:  # The process is ours alone.
+    owns_process = arguments is None
+    if owns_process:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
     try:
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.simplefilter("default", UserWarning)
             once = functools.cache(tell)  # Each fold may raise the same warning.
             warnings.showwarning = lambda message, *_: once(f"Warning: {message}")
-            app(arguments, prog_name="subgrad")
+            app(arguments, prog_name="subgrad", obj=owns_process)
     except (ValueError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             tell(f"Error: {error.filename}: {error.strerror}")

@@ -76,6 +76,7 @@ class Analysis:
                 "rows": self.data.rows_used,
                 self.kind.strength: self.strength,
                 "standardize": self.settings.standardize,
+                "decimal": self.data.decimal,
                 **self.proof,
             },
         )

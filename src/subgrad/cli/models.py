@@ -29,6 +29,8 @@ class ModelKind:
         return self.loss in ("logistic", "hinge")
 
 
+# Each fold lists all the rows, and is fitted along the whole path.
+_MAX_FOLDS = 1000
 _L1 = {"l1_ratio": 1.0}
 MODELS = {
     kind.name: kind
@@ -111,6 +113,8 @@ class Settings:
             raise ValueError("Give --alpha or -C, not both: each sets the penalty's strength.")
         if self.folds == 1 or (self.folds == 0 and not self.strength_is_given):
             raise ValueError("--folds must be 2 or more; with --alpha or -C, 0 skips the score.")
+        if self.folds > _MAX_FOLDS:
+            raise ValueError(f"--folds can be at most {_MAX_FOLDS:,}.")
         kind = self.named_model
         for option, owner in _OWN_OPTIONS.items():
             if kind and kind.name != owner and getattr(self, option) not in (None, ()):

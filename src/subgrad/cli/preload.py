@@ -11,14 +11,15 @@ import subgrad
 
 # A smaller file is read at once, and a mistake in it should not have to wait for the imports.
 _LARGE_BYTES = 10_000_000
-# Not LIBSVM text: its reader imports scikit-learn too, and two threads must not do so at once.
-_SUFFIXES = {".csv", ".tsv", ".parquet"}
 
 
 @contextmanager
 def loading_solvers_beside(file: Path) -> Iterator[None]:
-    """Load the solvers by the end of the block: on another thread if `file` is large."""
-    if _SUFFIXES & set(file.suffixes) and file.is_file() and file.stat().st_size > _LARGE_BYTES:
+    """Load the solvers by the end of the block: on another thread if `file` is large.
+
+    Only for a process that does nothing else, since pandas cannot be imported for a moment.
+    """
+    if _is_large_table(file):
         importlib.import_module("subgrad.tables.reading")
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(_warm_up)
@@ -27,6 +28,16 @@ def loading_solvers_beside(file: Path) -> Iterator[None]:
     else:
         yield
         _import_without_pandas("sklearn.model_selection")
+
+
+def _is_large_table(file: Path) -> bool:
+    """Not LIBSVM text: its reader imports scikit-learn too, which two threads must not do."""
+    from subgrad.tables.libsvm import is_libsvm
+
+    if file.suffix not in (".csv", ".tsv", ".parquet") or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return file.stat().st_size > _LARGE_BYTES and not is_libsvm(stream.read(100_000))
 
 
 def _warm_up() -> None:

@@ -114,11 +114,16 @@ def coefficient_table(analysis: Analysis, limit: int) -> tuple[list[list[str]], 
 
 def score_lines(analysis: Analysis) -> list[str]:
     """The held-out scores beside the baseline's."""
-    return [
+    lines = [
         f"Held-out {score.measure}: {score.model:.4g}, against {score.baseline:.4g} "
         f"for always predicting {score.baseline_is}."
         for score in analysis.scores
-    ] or ["No rows were held out, so there is no score."]
+    ]
+    if lines and analysis.settings.balanced:
+        lines.append("In these scores, each class has the same total weight.")
+    if not analysis.settings.strength_is_given:
+        lines.append("The same folds chose the penalty, so the score is a little optimistic.")
+    return lines or ["No rows were held out, so there is no score."]
 
 
 def proof_line(analysis: Analysis) -> str:

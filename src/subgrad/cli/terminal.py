@@ -1,8 +1,11 @@
 """What the subcommands share: exit codes, safe printing and checks of output paths."""
 
+import glob
 import os
+import sys
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +46,9 @@ def tell(message: str) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace another file."""
-    taken = {Path(path).resolve() for path in inputs}
+    taken = {identity for name in inputs for identity in _files_behind(str(name))}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if _identity(path) in taken:
             raise ValueError(f"{path} is named twice; writing it would overwrite the other use.")
         if path.is_dir():
             raise ValueError(f"{path} is a folder; name a file to write.")
@@ -53,4 +56,23 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) 
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"Cannot write {path}: permission denied.")
-        taken.add(path.resolve())
+        taken.add(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    """The same for all names of a file: links, and other letter cases where those are alike."""
+    if path.is_file():
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)
+
+
+def _files_behind(name: str) -> list[object]:
+    """The identities of what an input stands for: a file, a pattern's or a folder's, or a pipe."""
+    if name == "-":
+        with suppress(OSError):  # Standard input may be no file at all.
+            status = os.fstat(sys.stdin.fileno())
+            return [(status.st_dev, status.st_ino)]
+    paths = [Path(name), *map(Path, glob.glob(name, recursive=True))]
+    inside = [file for path in paths if path.is_dir() for file in path.rglob("*.parquet")]
+    return [_identity(path) for path in paths + inside]

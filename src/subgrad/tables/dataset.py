@@ -28,6 +28,7 @@ class Dataset:
         rows: Each used row's number in the file.
         target_holds: Why the task is regression or classification, such as "has 3 labels".
         left_out: The columns that are no features, each with its reason.
+        decimal: The file's decimal mark, if it showed one.
         stream: All the rows, if they are too many for memory. `X` is then only a sample.
     """
 
@@ -42,6 +43,7 @@ class Dataset:
     target_holds: str
     left_out: dict[str, str]
     notes: list[str]
+    decimal: str | None = "."
     stream: Stream | None = None
 
     @property
@@ -100,6 +102,7 @@ def prepare(
         target_holds=holds,
         left_out=findings.left_out,
         notes=[*notes, *preprocessing.describe(replaced), *findings.notes],
+        decimal=table.decimal,
     )
 
 

@@ -12,7 +12,7 @@ from statistics import mode
 import numpy as np
 import polars as pl
 
-from subgrad.tables import layout
+from subgrad.tables import layout, limits
 from subgrad.tables.cells import decimal_mark
 from subgrad.tables.table import Request, Table
 
@@ -22,6 +22,7 @@ _BLANK_LINE = re.compile(rb"\n[ \r]*+\n\s*+\S")
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 500_000
 # Rows of Python strings are converted in batches of about this many cells, to bound memory.
 _BATCH_CELLS = 500_000
+_TOO_WIDE = "LIBSVM text may have more."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def read_delimited(data: bytes, source: str, request: Request) -> Table:
     lines = _first_lines(data)
     if not "".join(lines).strip(_SEPARATORS + " \r\n"):
         raise ValueError(f"{source} is empty.")
+    widest = max(line.count(s) + 1 for line in lines for s in _SEPARATORS)
+    limits.require_at_most(widest, limits.MAX_COLUMNS, "columns", source, _TOO_WIDE)
     separators = [s for s in _SEPARATORS if s == ";" or any(s in line for line in lines)]
     head = max((_split(lines, s, request) for s in separators), key=_Head.plausibility)
     header_row = head.header + 1
@@ -56,7 +59,8 @@ def read_delimited(data: bytes, source: str, request: Request) -> Table:
         layout.require_header(head.rows[head.header], source, header_row)
     names = layout.column_names(_full_header(head), source, header_row)
     sample = (cell for row in head.body for cell in row)
-    decimal = request.decimal or decimal_mark(sample, points_may_group=head.separator == ";")
+    points_may_group = head.separator == ";" or (request.points_may_group and head.separator != ",")
+    decimal = request.decimal or decimal_mark(sample, points_may_group)
 
     above = "".join(lines[: head.ends[head.header]])
     frame = None

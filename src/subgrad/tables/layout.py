@@ -1,7 +1,5 @@
 """Find the table in a grid of cells: its header among titles, its rows among empty ones."""
 
-import contextlib
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from subgrad.tables.cells import numbers
 from subgrad.tables.names import Names, counted, literal, loosely, quoted
 from subgrad.tables.table import Request, Table
 
@@ -20,9 +17,6 @@ Grid = Sequence[Sequence[str]]
 HEADER_WITHIN = 200
 
 _NUMBER = re.compile(r"\s*[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?\s*")
-_TOTAL = re.compile(r"(?i)\s*((grand )?totals?|sum|(?P<mean>average|mean))\s*:?\s*")
-# Totals are saved as they are shown, to about three digits at the least.
-_ROUNDING = 5e-3
 
 
 def is_number(cell: str) -> bool:
@@ -40,9 +34,8 @@ def find_header(grid: Grid, request: Request) -> tuple[int, int]:
     if not any(filled):
         return 0, 0
     left = min(min(columns) for columns in filled if columns)
-    spans = [
-        len(columns | {left}) if columns else 0 for columns in filled
-    ]  # Row labels have no name.
+    # The leftmost column counts even if empty, because row labels have no name.
+    spans = [len(columns | {left}) if columns else 0 for columns in filled]
     usual = np.median([span for span in spans if span])
     expected = {loosely(name) for name in request.expected}
     candidates: list[int] = []
@@ -90,7 +83,7 @@ def text_columns(names: Sequence[str], request: Request) -> set[str]:
 
 
 def tidy(table: Table, header_row: int, keep_empty_rows: bool) -> Table:
-    """Drop what only lays the sheet out: empty rows, empty margins and a last row of totals."""
+    """Drop what only lays the sheet out: empty rows and empty margins."""
     if header_row > 1:
         table = table.noting(
             f"The header is on row {header_row}; what stands above it was skipped."
@@ -108,30 +101,10 @@ def tidy(table: Table, header_row: int, keep_empty_rows: bool) -> Table:
         empty[:end] = False
     if within := int(empty[:end].sum()):
         table = table.noting(f"Skipped {counted(within, 'empty row')}.")
-    table = table.filter(~empty)
-    if _ends_with_totals(table):
-        table = table.noting(f"Skipped row {table.rows[-1]}, which sums up the others.")
-        table = replace(table, frame=table.frame.head(-1), rows=table.rows[:-1])
-    return table
+    return table.filter(~empty)
 
 
 def _blank(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String:
         return cells.str.strip_chars().fill_null("") == ""
     return cells.is_null()
-
-
-def _ends_with_totals(table: Table) -> bool:
-    """Whether the last row starts with a word such as "Total", and its numbers bear that out."""
-    last = table.frame.row(-1, named=True) if len(table) > 2 else {}
-    filled = [name for name, cell in last.items() if cell is not None and str(cell).strip()]
-    if not filled or not (word := _TOTAL.fullmatch(str(last[filled[0]]))):
-        return False
-    agrees = []
-    for name in filled[1:]:
-        with contextlib.suppress(ValueError):
-            values = numbers(table, name)
-            others = values[:-1][~np.isnan(values[:-1])]
-            summary = others.sum() / (max(len(others), 1) if word["mean"] else 1)
-            agrees.append(bool(summary) and math.isclose(values[-1], summary, rel_tol=_ROUNDING))
-    return any(agrees) and (all(agrees) or not word["mean"])  # "Average" is a common level.

@@ -18,7 +18,8 @@ from subgrad.tables.features import (
     Feature,
     Indexed,
     Number,
-    count_levels,
+    count_spellings,
+    merge_spellings,
 )
 from subgrad.tables.names import Names, counted, listed, quoted
 from subgrad.tables.preprocessing import Preprocessing
@@ -57,7 +58,7 @@ def learn_preprocessing(
         raise ValueError(f"{listed(sorted(both))} cannot be both --categorical and --numeric.")
     named = use | categorical | numeric
     names = [name for name in table.frame.columns if name not in reserved]
-    chosen = [name for name in names if name not in drop and (name in named or not use)]
+    chosen = [name for name in names if name not in drop and (name in use or not use)]
     learner = _Learner(table, training, named, is_only=len(chosen) == 1)
     findings = learner.findings
     findings.left_out = dict.fromkeys(sorted(set(names) - set(chosen)), "as asked")
@@ -130,7 +131,9 @@ class _Learner:
         return self._number(Number, name, values)
 
     def category(self, name: str) -> Category | str:
-        counts = count_levels(self.table.frame[name].filter(self.training))
+        tally = count_spellings(self.table.frame[name].filter(self.training))
+        counts = merge_spellings(tally)
+        self.findings.notes += _describe_merges(name, tally, counts)
         if len(counts) < 2:
             return "the same in every row"
         self.findings.notes += describe_empty_level(name, counts[EMPTY_LEVEL])
@@ -151,6 +154,14 @@ def describe_empty_level(name: str, count: int) -> list[str]:
     """The note on a category's empty cells, if it has any."""
     note = f"{quoted(name)}: {counted(count, 'empty cell')} took the level {quoted(EMPTY_LEVEL)}."
     return [note] if count else []
+
+
+def _describe_merges(name: str, tally: Counter[str], levels: Counter[str]) -> list[str]:
+    """The note on labels that were taken for another spelling of a level, if there are any."""
+    labels = {cells.label(spelling) for spelling in tally.keys() - levels.keys()} - levels.keys()
+    merged = sorted(label for label in labels if label.casefold() not in cells.MISSING)
+    note = f"{quoted(name)}: read {listed(merged)} as other spellings of its levels."
+    return [note] if merged else []
 
 
 def _learn_indexed(table: Table, selection: Selection) -> Indexed:

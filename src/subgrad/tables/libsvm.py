@@ -51,7 +51,7 @@ def _check_row(fields: list[str], place: str) -> None:
         raise ValueError(f"{place}: the label {quoted(fields[0])} is not a number.")
     previous = -1
     for pair in (field for field in fields[1:] if not field.startswith("qid:")):
-        if not re.fullmatch(rf"\d{{1,10}}:{number}", pair):
+        if not re.fullmatch(rf"\d{{1,99}}:{number}", pair):
             raise ValueError(f"{place}: {quoted(pair)} is not of the form index:number.")
         index = int(pair.partition(":")[0])
         if not previous < index < 2**31:

@@ -14,6 +14,7 @@ import polars as pl
 import subgrad
 from subgrad.arrays import Array, Values
 from subgrad.files import atomic_path
+from subgrad.tables import limits
 from subgrad.tables.features import KINDS, Category, Feature, Indexed, Number
 from subgrad.tables.preprocessing import Preprocessing
 from subgrad.tables.reading import read_table
@@ -65,7 +66,12 @@ class TableModel:
         """What the model knows about any file that it can read."""
         features = self.preprocessing.features
         as_text = tuple(feature.name for feature in features if isinstance(feature, Category))
-        return Request(tuple(feature.name for feature in features), as_text, keeps_empty_rows=True)
+        return Request(
+            expected=tuple(feature.name for feature in features),
+            as_text=as_text,
+            points_may_group=self.training.get("decimal") == ",",
+            keeps_empty_rows=True,
+        )
 
     def predict(self, data: Any) -> Array:
         """The predicted numbers or labels; one column for each quantile if there are several."""
@@ -125,8 +131,11 @@ class TableModel:
 
 def load_model(path: str | os.PathLike[str]) -> TableModel:
     """Read a file that `subgrad fit --out` wrote. It is plain data: loading runs no code."""
+    with Path(path).open("rb") as stream:
+        data = limits.read_just_past(stream, limits.MAX_MODEL_BYTES)
+    limits.require_at_most(len(data), limits.MAX_MODEL_BYTES, "bytes", str(path))
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(data)
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -138,7 +147,7 @@ def load_model(path: str | os.PathLike[str]) -> TableModel:
         return _from_document(document)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}.") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ValueError(f"{path} is damaged: {error}.") from None
 
 
@@ -150,10 +159,12 @@ def _from_document(document: dict[str, Any]) -> TableModel:
         coef=np.array(document["coefficients"], dtype=float),
         intercept=np.array(document["intercept"], dtype=float),
         classes=document["classes"],
-        quantiles=document["quantiles"],
+        quantiles=document["quantiles"] and list(map(float, document["quantiles"])),
         has_probabilities=document["has_probabilities"],
-        training=document["training"],
+        training=dict(document["training"]),
     )
+    if (model.classes is not None or model.has_probabilities) and not _are_labels(model.classes):
+        raise ValueError("its classes are not two or more different labels")
     rows = 1 if len(model.classes or []) == 2 else len(model.classes or model.quantiles or [0])
     width = len(model.preprocessing.feature_names)
     if model.coef.shape != (rows, width) or model.intercept.shape != (rows,) or not width:
@@ -161,6 +172,14 @@ def _from_document(document: dict[str, Any]) -> TableModel:
     if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
         raise ValueError("a coefficient is not a finite number")
     return model
+
+
+def _are_labels(classes: object) -> bool:
+    return (
+        isinstance(classes, list)
+        and all(isinstance(label, str | int | float) for label in classes)
+        and len(set(classes)) == len(classes) > 1
+    )
 
 
 def _feature(kind: str, **fields: Any) -> Feature:

@@ -25,6 +25,7 @@ class Request:
         as_text: Columns to keep as written, even if they hold only numbers.
         encoding: The encoding of a text file.
         decimal: The decimal mark, if the user has stated it.
+        points_may_group: Whether there is reason to doubt that 1.234 has a decimal point.
         keeps_empty_rows: Whether a row of empty cells between other rows is a row too.
         sheet: The sheet of a workbook.
     """
@@ -33,6 +34,7 @@ class Request:
     as_text: tuple[str, ...] = ()
     encoding: str = "utf-8"
     decimal: str | None = None
+    points_may_group: bool = False
     keeps_empty_rows: bool = False
     sheet: str | None = None
 

@@ -1,22 +1,31 @@
 """Excel and OpenDocument workbooks."""
 
+import io
+import re
+import zipfile
+import zlib
 from typing import Literal
 
 import fastexcel
 import numpy as np
 import polars as pl
 
-from subgrad.tables import layout
+from subgrad.tables import layout, limits
 from subgrad.tables.cells import decimal_mark, filled_text
 from subgrad.tables.names import Names, listed, quoted
 from subgrad.tables.table import Request, Table
 
 _PLAIN = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"
+# The column and row of a cell that has content, and the start of any cell past column Z.
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>')
+_PAST_Z = re.compile(rb' r="[A-Z]{2}')
 
 
 def read_workbook(data: bytes, source: str, request: Request) -> Table:
     """Read the sheet that was asked for, or else the first that has the expected columns."""
     try:
+        if data.startswith(b"PK"):
+            _check_size(data, source)
         book = fastexcel.read_excel(data)
         sheets = book.sheet_names
         if request.sheet is not None:
@@ -29,13 +38,31 @@ def read_workbook(data: bytes, source: str, request: Request) -> Table:
         if texts[sheet].is_empty():
             raise ValueError(f"{source} is empty.")
         table = _table(book, sheet, texts[sheet], headers[sheet][0], source, request)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"{source} cannot be read as a workbook: {reason}") from None
     if len(suitable) > 1:
         others = f"--sheet chooses among {listed(suitable)}"
         return table.noting(f"Read the sheet {quoted(sheet)}; {others}.")
     return table.noting(f"Read the sheet {quoted(sheet)}.") if len(sheets) > 1 else table
+
+
+def _check_size(data: bytes, source: str) -> None:
+    """One stray cell in a far corner would make the reader ask for all the memory, and abort."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        size = sum(part.file_size for part in archive.infolist())
+        limit = limits.unpacked_limit(len(data))
+        limits.require_at_most(size, limit, "bytes once unpacked", source, "Save it as CSV.")
+        parts = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        for sheet in filter(_PAST_Z.search, map(archive.read, parts)):
+            letters, height = {b"A"}, 0
+            for cell in _FILLED_CELL.finditer(sheet):
+                letters.add(cell[1])
+                height = max(height, int(cell[2]))
+            last = max(letters, key=lambda column: (len(column), column))
+            width = sum((letter - 64) * 26**place for place, letter in enumerate(last[::-1]))
+            advice = f"A sheet reaches {last.decode()}{height}; delete any stray cells."
+            limits.require_at_most(width * height, limits.MAX_SHEET_CELLS, "cells", source, advice)
 
 
 def _load(

@@ -1,8 +1,7 @@
 """What a scan says about itself: the coils' sensitivities, and a suitable penalty weight."""
 
-import functools
-
 import numpy as np
+from scipy import fft
 
 from subgrad.arrays import Array
 from subgrad.imaging.sampling import CALIBRATION_SIDE, centre, radius
@@ -27,11 +26,9 @@ def coil_maps(kspace: Array, mask: Array) -> Array:
             "cannot estimate coil maps, because the fully sampled centre of k-space is only "
             f"{' x '.join(map(str, sides))} points; give the maps"
         )
-    # A Hann window keeps the blurred images from ringing.
-    tapers = [np.cos(np.pi * (np.arange(side) - side // 2) / (side + 1)) ** 2 for side in sides]
-    window = np.zeros(mask.shape)
-    window[centre(mask.shape, sides)] = functools.reduce(np.multiply.outer, tapers)
-    blurred = Fourier(mask).apply_adjoint(window * kspace)
+    blurred = kspace[:, *centre(mask.shape, sides)]
+    for length, side in zip(mask.shape, sides, strict=True):
+        blurred = np.tensordot(blurred, _blur(length, side), axes=(1, 1))
     return blurred / np.maximum(np.linalg.norm(blurred, axis=0), np.finfo(float).tiny)
 
 
@@ -41,6 +38,22 @@ def noise_weight(kspace: Array, mask: Array, penalty: str) -> float:
     noise = np.median(magnitudes[..., radii >= np.quantile(radii, 1 - _OUTER_SHARE)])
     typical = np.linalg.norm(magnitudes) / np.sqrt(mask.size)
     return float(max(_WEIGHT_PER_NOISE[penalty] * noise, _LEAST_WEIGHT * typical))
+
+
+def _blur(length: int, side: int) -> Array:
+    """The matrix from the central `side` samples of a line to a blurred image of it.
+
+    An inverse FFT would blur each end into the other, where the coils see quite differently. So
+    take the smoothest sum of cosines that has these samples, whose ends are free to differ.
+    """
+    (block,) = centre((length,), [side])
+    waves = Fourier(np.ones(length)).apply_adjoint(np.eye(length)[block])
+    cosines, order = fft.dct(waves, norm="ortho").T, np.arange(length)[:, None]
+    likely = cosines / (1 + order**2)
+    amplitudes = likely @ np.linalg.inv(cosines.conj().T @ likely)
+    # A Hann window keeps the image from ringing.
+    window = np.cos(np.pi / 2 * np.minimum(order / (side + 1), 1)) ** 2
+    return fft.idct(window * amplitudes, norm="ortho", axis=0)
 
 
 def _calibration_sides(mask: Array) -> list[int]:

@@ -28,20 +28,18 @@ def test_kspace_gives_what_the_library_gives(subgrad):
 
 def test_mask_and_maps_come_from_the_archive_or_their_own_files(subgrad):
     kspace = Fourier(np.ones(IMAGE.shape)) @ Coils(MAPS) @ IMAGE
-    np.savez("all.npz", kspace=kspace, mask=MASK, maps=MAPS)
-    for name, array in {"k": kspace, "m": MASK, "s": MAPS}.items():
+    np.savez("all.npz", kspace=kspace, Mask=MASK, maps=MAPS, header={"echo": 5})
+    for name, array in {"k": kspace, "s": MAPS}.items():
         np.save(name, array)
-    expected = reconstruct_mri(kspace, MASK, MAPS, "wavelet", weight=2).x
-    for files in ("all.npz", "k.npy --mask m.npy --maps s.npy"):
-        assert (
-            subgrad(f"mri {files} --penalty wavelet --weight 2 -o x.npy --json").json()["coils"]
-            == 2
-        )
+    Image.fromarray(MASK).save("m.png")
+    expected = reconstruct_mri(kspace, MASK, MAPS, weight=2).x
+    for files in ("all.npz", "k.npy --mask m.png --maps s.npy"):
+        assert subgrad(f"mri {files} --weight 2 -o x.npy --json").json()["coils"] == 2
         assert_allclose(np.load("x.npy"), expected)
 
 
 def test_an_image_is_undersampled_however_it_is_saved(subgrad):
-    np.save("real.npy", IMAGE)
+    np.save("real.npy", IMAGE[..., None].astype(">i2"))
     np.save("complex.npy", IMAGE + 0j)
     np.savez("full.npz", Fourier(np.ones(IMAGE.shape)) @ IMAGE)
     Image.fromarray(IMAGE.astype(np.uint8)).convert("RGBA").save("colour.PNG")

@@ -1,7 +1,9 @@
 """What `subgrad mri` reads, and the picture that it draws."""
 
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,25 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from subgrad.arrays import EPS, Array
+from subgrad.cli.terminal import tell
 from subgrad.imaging import variable_density_mask, zero_filled
 from subgrad.imaging.acquisition import Acquisition
 from subgrad.operators import Coils, Fourier
 from subgrad.vectors import numbers
 
 _NAMES = ("kspace", "image", "mask", "maps")
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    OSError,
+    zipfile.BadZipFile,
+    zlib.error,
+    Image.DecompressionBombError,
+)
 # The scalp's brightest pixels would leave the rest of a picture dark.
 _WHITE_QUANTILE = 0.998
+# A mask that is saved as a picture has this in place of 1.
+_WHITE = 255
 # An axis this short holds colours, not slices.
 _MOST_CHANNELS = 4
 # A full scan may lack its corners, which an elliptical shutter leaves out.
@@ -26,43 +39,49 @@ _PANEL_INCHES, _DOTS_PER_INCH = 3.0, 100
 
 def read_scan(path: Path, as_image: bool) -> dict[str, Array]:
     """A file's "kspace" or "image", and its "mask" and "maps" if it has them."""
-    arrays = _read(path)
-    named = {name: arrays[name] for name in _NAMES if name in arrays}
-    if "kspace" in named or "image" in named:
-        return named
-    others = [name for name in arrays if name not in named]
-    if len(others) != 1:
-        raise ValueError(
-            f"{path} should hold an array named kspace or image; it has "
-            f"{', '.join(arrays) or 'none'}."
-        )
-    array = arrays[others[0]]
-    return named | {"kspace" if np.iscomplexobj(array) and not as_image else "image": array}
+    with _open(path) as arrays:
+        names = {name.lower(): name for name in arrays if name.lower() in _NAMES}
+        others = [name for name in arrays if name not in names.values()]
+        named = {name: arrays[stored] for name, stored in names.items()}
+        if "kspace" in named or "image" in named:
+            if others:
+                tell(f"Not using {', '.join(others)}: only {', '.join(_NAMES)} are read.")
+            return named
+        if len(others) == 1:
+            array = arrays[others[0]]
+            return named | {"kspace" if np.iscomplexobj(array) and not as_image else "image": array}
+    raise _lacking(path, "kspace or image", arrays)
 
 
 def read_array(path: Path, name: str) -> Array:
     """The array called `name` in a file, or its only one."""
-    arrays = _read(path)
-    if name in arrays or len(arrays) == 1:
-        return arrays[name if name in arrays else next(iter(arrays))]
-    raise ValueError(
-        f"{path} should hold an array named {name}; it has {', '.join(arrays) or 'none'}."
-    )
+    with _open(path) as arrays:
+        if name in arrays or len(arrays) == 1:
+            return arrays[name if name in arrays else next(iter(arrays))]
+    raise _lacking(path, name, arrays)
 
 
-def _read(path: Path) -> dict[str, Array]:
-    """The arrays of a NumPy file by name, or a picture's grey levels."""
+@contextmanager
+def _open(path: Path) -> Iterator[Mapping[str, Array]]:
+    """The arrays of a NumPy file by name, read when they are used, or a picture's grey levels."""
     with path.open("rb") as file:
         try:
-            if path.suffix.lower() not in (".npy", ".npz"):
-                return {"image": np.asarray(ImageOps.exif_transpose(Image.open(file)).convert("F"))}
-            loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, OSError, zipfile.BadZipFile, Image.DecompressionBombError):
+            if path.suffix.lower() in (".npy", ".npz"):
+                loaded = np.load(file, allow_pickle=False)
+                yield {"": loaded} if isinstance(loaded, np.ndarray) else loaded
+            else:
+                yield {"image": np.asarray(ImageOps.exif_transpose(Image.open(file)).convert("F"))}
+        except _UNREADABLE:
             raise ValueError(
                 f"Cannot read {path}. It should be a whole .npy or .npz file of plain numbers, "
                 "or a picture such as a PNG."
             ) from None
+
+
+def _lacking(path: Path, name: str, found: Iterable[str]) -> ValueError:
+    return ValueError(
+        f"{path} should hold an array named {name}; it has {', '.join(found) or 'none'}."
+    )
 
 
 def undersample(
@@ -73,10 +92,12 @@ def undersample(
     for name, array in arrays.items():
         if array.dtype.kind not in "biufc":
             raise ValueError(f"The {name} must be numbers, not {array.dtype}.")
+    if mask is not None and mask.max(initial=0) == _WHITE:
+        mask = mask / _WHITE
     if "kspace" in arrays:
         kspace = arrays["kspace"]
     else:
-        image = numbers(arrays["image"], "The image")
+        image = numbers(arrays["image"], "The image").squeeze()
         if image.ndim not in (2, 3) or min(image.shape) <= _MOST_CHANNELS:
             raise ValueError(
                 f"The image should be a grey slice or volume, not of shape {image.shape}."

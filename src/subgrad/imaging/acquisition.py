@@ -14,6 +14,8 @@ from subgrad.vectors import numbers
 _MANY_COILS = 64
 # Along shorter axes, the edge of k-space is too near its centre to tell them apart.
 _TELLING_LENGTH = 16
+# Each coil has at least this share of the samples; rounding may have made zeros of some.
+_SHARED = 0.75
 
 
 class Acquisition(NamedTuple):
@@ -30,13 +32,18 @@ class Acquisition(NamedTuple):
         given = kspace.shape
         if kspace.ndim == 0 or kspace.size == 0 or kspace.dtype.kind not in "iufc":
             raise ValueError(f"kspace must be an array of numbers; got {kspace.dtype}, {given}.")
+        if kspace.dtype.kind != "c" and kspace.ndim > 2 and given[-1] == 2:
+            raise ValueError(
+                f"kspace is real and of shape {given}. If its last axis holds real and imaginary "
+                "parts, pass kspace[..., 0] + 1j * kspace[..., 1]."
+            )
         kspace = kspace[None] if kspace.ndim < 3 else kspace
         if maps is None and len(kspace) > max(_MANY_COILS, given[-1]):
             raise ValueError(
                 f"kspace of shape {given} would have {len(kspace)} coils. Put the coil axis "
                 "first; for a volume from one coil, pass kspace[None]."
             )
-        fourier = Fourier(kspace.any(axis=0) if mask is None else _fit_mask(mask, kspace.shape))
+        fourier = Fourier(_infer_mask(kspace) if mask is None else _fit_mask(mask, kspace.shape))
         if mask is not None and not fourier.mask.any():
             raise ValueError("mask samples nothing.")
         kspace = numbers(np.where(fourier.mask, kspace, 0j), "kspace")
@@ -49,6 +56,19 @@ class Acquisition(NamedTuple):
         if not maps.any():
             raise ValueError("maps is zero everywhere.")
         return cls(kspace, fourier, Coils(maps.reshape(kspace.shape)))
+
+
+def _infer_mask(kspace: Array) -> Array:
+    """Where any coil has a sample. Coils that work should have much the same ones."""
+    mask = np.asarray(kspace.any(axis=0))
+    counts = [np.count_nonzero(coil) for coil in kspace]
+    if mask.any() and np.mean([count for count in counts if count]) < _SHARED * mask.sum():
+        raise ValueError(
+            f"kspace of shape {kspace.shape} is sampled differently along its first axis, which "
+            "counts coils. Put the coil axis first, or give the mask; for a volume from one "
+            "coil, pass kspace[None]."
+        )
+    return mask
 
 
 def _fit_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -117,7 +117,33 @@ def test_single_precision_data_keeps_its_zeros():
 def test_infeasible_is_reported(layout, limit):
     rng = np.random.default_rng(5)
     for A in (noise(rng, (12, 4)), np.zeros((12, 4))):
-        assert sg.basis_pursuit(layout(A), noise(rng, 12), limit).status == "infeasible"
+        result = sg.basis_pursuit(layout(A), noise(rng, 12), limit)
+        assert (result.status, result.fun) == ("infeasible", np.inf)
+
+
+def test_an_early_stop_outside_the_constraint_claims_no_gap():
+    message = sg.basis_pursuit(np.eye(2), [1, 2], max_iter=0).message
+    assert "does not meet the constraints" in message
+    assert "gap" not in message
+
+
+def test_x0_counts_only_if_it_is_feasible():
+    A, b = [[1, 0, 1], [0, 1, 1]], [2, 2]
+    for x0 in ([2, 2, 0], [0, 0, 1.999999]):
+        result = sg.basis_pursuit(A, b, x0=x0, record=True)
+        assert_array_equal(result.history.x[0], x0)
+        assert_allclose(result.x, [0, 0, 2], atol=1e-12)
+
+
+def test_an_operator_with_rows_in_wild_units():
+    rng = np.random.default_rng(0)
+    A, x = AWKWARD["rows in wild units"](noise(rng, (20, 50))), spikes(rng, 50, 4)
+    A *= np.logspace(-1, 1, 20)[:, None]
+    result = sg.basis_pursuit(aslinearoperator(A), A @ x, record=True)
+    assert result.status == "optimal"
+    assert_allclose(result.x, x, atol=1e-5)
+    assert result.history.fun[0] == 0
+    check_proof(result, A, A @ x)
 
 
 @pytest.mark.parametrize(("b", "limit"), [([0, 0], 0), ([3, 4], 5), ([3, 4], 9)])

@@ -23,7 +23,7 @@ def basis_pursuit(
         b: The measurements.
         noise: The norm of their error: about σ √m for m measurements with deviation σ.
         tol: The relative gap to prove.
-        **options: `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
+        **options: `x0`, `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
 
     >>> basis_pursuit([[1, 0, 1], [0, 1, 1]], [2, 2]).x
     array([0., 0., 2.])

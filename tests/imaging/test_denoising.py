@@ -114,6 +114,13 @@ def test_the_model_written_another_way_takes_the_same_path():
     assert result.lower_bound <= 20 * expected.fun + 7 <= result.fun * (1 + 1e-6)
 
 
+def test_x0_is_iterate_zero():
+    image = blocks(np.random.default_rng(6), (20, 4))
+    result = denoise_tv(image, 0.3, x0=image.round(), record=True)
+    assert_array_equal(result.history.x[0], image.round())
+    assert_array_equal(result.x, denoise_tv(image, 0.3).x)
+
+
 @pytest.mark.parametrize(
     ("image", "weight", "message"),
     [([1, np.nan], 1, "NaN"), ([1, 2], -1, "weight"), ([], 1, "entries"), (3.0, 1, "entries")],

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import pywt.data
 from imaging_reference import Reference, blocks, centred_fft, matrix_of, noise, total_variation
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import subgrad as sg
 from subgrad import threads
@@ -14,7 +14,7 @@ from subgrad.imaging import (
     variable_density_mask,
     zero_filled,
 )
-from subgrad.operators import Coils, Fourier, Wavelet
+from subgrad.operators import Coils, Differences, Fourier, Wavelet
 
 
 def small_scan(seed, shape, coils, sampling="random"):
@@ -83,6 +83,50 @@ def test_the_model_as_an_expression(penalty, method, real):
     assert result.lower_bound <= optimum * (1 + 1e-8)
 
 
+@pytest.mark.parametrize("penalty", ["tv", "l1"])
+@pytest.mark.parametrize("stack", ["differences", "slices"])
+def test_a_fourier_mask_on_a_stack_of_images(stack, penalty):
+    rng = np.random.default_rng(9)
+    inner = Differences((3, 4)) if stack == "differences" else Coils(noise(rng, (2, 2, 3, 4), True))
+    A = Fourier(rng.random((3, 4)) < 0.7) @ inner
+    b, shape = noise(rng, A.output_shape, True), A.input_shape
+    x, z = sg.Variable(shape, complex=True), cp.Variable(A.shape[1], complex=True)
+    ours, theirs = (
+        (sg.total_variation(x), total_variation(z, shape))
+        if penalty == "tv"
+        else (sg.norm1(x), cp.norm1(z))
+    )
+    judge = Reference(z, cp.sum_squares(matrix_of(A.dot, shape) @ z - b.ravel()) + 0.3 * theirs)
+    judge.check(sg.minimize(sg.sum_squares(A @ x - b) + 0.3 * ours), tol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", ["tv", "wavelet"])
+def test_x0_is_iterate_zero_and_a_warm_start(penalty):
+    scan = *small_scan(5, (8, 9), 2), penalty
+    options = {"weight": 0.05, "wavelet": "haar", "record": True}
+    cold = reconstruct_mri(*scan, **options)
+    for x0 in (np.full((8, 9), 1e20), cold.x):
+        result = reconstruct_mri(*scan, **options, x0=x0)
+        assert_array_equal(result.history.x[0], x0)
+        assert result.status == "optimal"
+        assert result.lower_bound <= cold.fun == pytest.approx(result.fun, rel=1e-4)
+    assert result.nit < cold.nit
+    assert_array_equal(reconstruct_mri(*scan, **options, x0=cold.x, max_iter=0).x, cold.x)
+
+
+def test_a_very_weak_penalty_is_finished():
+    kspace, mask, maps = small_scan(7, (6, 7), 2)
+    judge = reference(1e3 * kspace, mask, maps, "tv", 1e-3)
+    judge.check(reconstruct_mri(1e3 * kspace, mask, maps, weight=1e-3), tol=1e-4)
+
+
+def test_no_penalty_is_least_squares():
+    kspace, mask, maps = small_scan(6, (6, 5), 3)
+    result = reconstruct_mri(kspace, mask, maps, weight=0)
+    assert result.success
+    assert_allclose(Fourier(mask) @ Coils(maps) @ result.x, kspace, atol=1e-8)
+
+
 def test_total_variation_under_any_large_operator():
     rng = np.random.default_rng(2)
     image, seen = np.add.outer(np.arange(64) // 32, np.zeros(64)), rng.random((64, 64)) < 0.5
@@ -116,6 +160,14 @@ def test_defaults_beat_zero_filling_in_any_units(coils):
         scaled = reconstruct_mri(unit * kspace)
         assert scaled.info["weight"] / unit == pytest.approx(default_weight(kspace))
         assert_allclose(scaled.x / unit, result.x, atol=0.5)
+
+
+def test_estimated_maps_suit_an_object_that_fills_the_field_of_view():
+    image, mask = photograph()[6:-6, 7:-6], variable_density_mask((52, 51), 0.3)
+    maps = ring_of_coils(4, mask.shape)
+    kspace = mask * centred_fft(maps * image, 2)
+    estimated, given = (reconstruct_mri(kspace, mask, each, tol=1e-2).x for each in (None, maps))
+    assert np.linalg.norm(abs(estimated) - image) < 1.2 * np.linalg.norm(abs(given) - image)
 
 
 def test_the_units_of_the_maps_do_not_matter(monkeypatch):
@@ -158,6 +210,9 @@ def test_no_signal(mask, penalty):
         ((np.ones((2, 4, 4)), None, np.ones((3, 4, 4))), "maps has shape"),
         ((np.ones((2, 8, 8)), np.eye(8)), "give the maps"),
         ((np.ones((70, 70, 4)),), "coil axis"),
+        ((np.tri(9)[:, :, None] * np.ones(4),), "sampled differently"),
+        ((np.ones((3, 8, 8, 2)),), "imaginary"),
+        ((np.full((4, 4), 1e-170),), "Rescale"),
         ((np.fft.fft2(photograph()),), "not centred"),
         ((np.ones((4, 4)), None, None, "l1"), "penalty"),
     ],

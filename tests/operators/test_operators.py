@@ -23,7 +23,7 @@ OPERATORS = {
     "periodic differences": Differences((5, 4), periodic=True),
     "fourier": Fourier(MASK),
     "coils": Coils(MAPS),
-    "wavelet": Wavelet((9, 14), "db2", levels=3),
+    "wavelet": Wavelet((9, 14), "db4", levels=3),
     "wavelet 3-D": Wavelet((1, 5, 6), "haar"),
     "scan": Fourier(MASK) @ Coils(MAPS),
     "synthesis": (2 - 1j) * Fourier(MASK) @ Wavelet((5, 6), "haar").H,
@@ -75,7 +75,8 @@ def test_fourier_is_the_centred_sum():
     assert_allclose(fft.fftn(F.H @ (F @ x)), F.gram_eigenvalues() * fft.fftn(x), atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["haar", "db4", "sym5", "coif1"])
+# Each length of filter is compiled on its own, so few are used.
+@pytest.mark.parametrize("name", ["haar", "db4", "sym4", "coif1"])
 def test_wavelet_matches_pywavelets(name):
     x = noise((48, 64))
     expected, _ = pywt.coeffs_to_array(pywt.wavedecn(x, name, "periodization", level=2))

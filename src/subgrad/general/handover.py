@@ -28,20 +28,27 @@ def fista_first(problem: Problem, settings: Settings, **options: Any) -> Result:
         return first
 
     from subgrad.general.plan import plan_of
-    from subgrad.general.solve import solve
 
     problem = replace(problem, x0=np.ravel(first.x))
     method = plan_of(problem).choice
     if first.success and method != "interior_point":
         return first
-    second = solve(problem, settings, method, taken=first.nit)
+    second = carry_on(first, problem, settings, method)
     if first.success and second.status in ("converged", "max_iter", "stalled"):
         return first
+    return second
+
+
+def carry_on(first: Result, problem: Problem, settings: Settings, method: str) -> Result:
+    """Run a general method from `problem.x0`, where `first` ended; report both runs as one."""
+    from subgrad.general.solve import solve
+
+    second = solve(problem, settings, method, taken=first.nit)
     return replace(
         second,
         lower_bound=min(max(first.lower_bound, second.lower_bound), second.fun),
         history=first.history and second.history and _joined(first.history, second.history),
-        info={"methods": ["fista", *second.info.get("methods", [])]},
+        info={"methods": [first.method, *second.info.get("methods", [])]},
     )
 
 

@@ -24,7 +24,7 @@ def denoise_tv(
         weight: In the image's units. The standard deviation of the noise is a good start.
         isotropic: If false, TV sums the moduli of the differences instead.
         tol: The relative gap to prove.
-        **options: `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
+        **options: `x0`, `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
 
     >>> denoise_tv([0, 0, 4, 4], weight=1).x
     array([0.5, 0.5, 3.5, 3.5])

@@ -42,7 +42,7 @@ def reconstruct_mri(
         weight: By default `default_weight`, with which the data's units do not matter.
         wavelet: The name of W, as for `subgrad.operators.Wavelet`.
         tol: The relative gap to prove.
-        **options: `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
+        **options: `x0`, `max_iter`, `callback`, `record` and `progress`, as for `minimize`.
 
     >>> image = np.pad(np.ones((12, 12)), 10)
     >>> kspace = sg.operators.Fourier(sg.imaging.variable_density_mask((32, 32), 0.25)) @ image
@@ -54,7 +54,7 @@ def reconstruct_mri(
     _check_penalty(penalty)
     if weight is None:
         weight = _default_weight(scan, penalty)
-    weight = number(weight, "weight", positive=True)
+    weight = number(weight, "weight")
     kspace, fourier, coils = scan
     if coils is None and len(kspace) > 1 and kspace.any():
         coils = Coils(coil_maps(kspace, fourier.mask))

@@ -37,7 +37,8 @@ class Misfit:
         return Misfit(self.operator @ inner, self.target, self.real)
 
     def apply(self, x: Array) -> Array:
-        return self.operator.apply(x)
+        fitted = self.operator.apply(x)
+        return np.asarray(fitted, np.result_type(x, 1j if np.iscomplexobj(fitted) else 1.0))
 
     def adjoint(self, y: Array) -> Array:
         """Aᴴy, as a direction in which x can move."""

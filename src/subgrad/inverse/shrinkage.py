@@ -31,7 +31,9 @@ _MISMATCH_WORTH = 3.0
 _SINGLE_GAP = 1e-3
 
 
-def sparse_least_squares(misfit: Misfit, weight: float, settings: Settings) -> States:
+def sparse_least_squares(
+    misfit: Misfit, weight: float, settings: Settings, start: Array | None
+) -> States:
     """States whose `dual` is a y with ‖Aᴴy‖∞ ≤ weight."""
     norm = misfit.operator.norm_bound
     x = misfit.back_projection()
@@ -39,7 +41,11 @@ def sparse_least_squares(misfit: Misfit, weight: float, settings: Settings) -> S
 
     single = fits_single(x, weight, norm)
     step = _FIRST_THRESHOLD * (math.sqrt(energy(x) / x.size) or 1.0) / weight
-    point = _Point(x, misfit.apply(x) - misfit.target, 0 * misfit.target, 0 * x)
+    if start is None:
+        point = _Point(x, misfit.apply(x) - misfit.target, 0 * misfit.target, 0 * x)
+    else:
+        residual = misfit.apply(start) - misfit.target
+        point = _Point(start, residual, residual, misfit.adjoint(residual))
     for number, (steps, nit) in enumerate(rounds(_ROUND, settings)):
         point = _Point(*(cast(part, single) for part in point))
         x, y = _advance(misfit, weight, point, step, steps)

@@ -1,10 +1,9 @@
 """The entries of `minimize`'s table: from a recognised problem, through its method, to a result.
 
-These methods choose their own starting points.
+A caller's x0 is iterate 0, and stays the answer until it is beaten. Each method has a first guess
+of its own; those that can go on from any point take x0 instead, if it is the better one.
 """
 
-import functools
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
@@ -13,24 +12,27 @@ from typing import TypeVar
 import numpy as np
 
 from subgrad.arrays import EPS, Array
+from subgrad.general.real_form import join
 from subgrad.inverse import structure
+from subgrad.inverse.finish import drive_or_hand_over
 from subgrad.inverse.misfit import Mapped, Misfit, energy
 from subgrad.inverse.relay import relay
 from subgrad.inverse.scan import Scan
 from subgrad.inverse.shrinkage import sparse_least_squares
-from subgrad.inverse.structure import Regularised
+from subgrad.inverse.structure import Constrained, Regularised
 from subgrad.inverse.tv_denoising import tv_denoising
 from subgrad.inverse.tv_splitting import tv_splitting
 from subgrad.maps import LinearMap
-from subgrad.methods.driver import Settings, State, States, drive
-from subgrad.operators import Coils, Fourier
+from subgrad.methods.driver import Settings, State, States
 from subgrad.problem import Problem
 from subgrad.result import Result
+from subgrad.vectors import length
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", Regularised, Constrained)
+Change = Callable[[Array], Array]
 
-# Steps of complex basis pursuit before an interior-point method takes over, if one is affordable.
-_COMPLEX_PATIENCE = 2000
+# Beyond this norm of the data, or its inverse, squared residuals overflow or vanish from the gap.
+_RANGE = 1e135
 
 
 def total_variation(problem: Problem, settings: Settings) -> Result:
@@ -50,7 +52,8 @@ def total_variation(problem: Problem, settings: Settings) -> Result:
             "total_variation", problem, settings, states, gain, unfitted, lambda x: x + mean
         )
     misfit, gain, unfitted = _misfit(model, shape)
-    states = tv_splitting(misfit, weight / gain, isotropic, settings)
+    start = _warm_start(problem, misfit, _same, _same)
+    states = tv_splitting(misfit, weight / gain, isotropic, settings, start)
     return _drive("total_variation", problem, settings, states, gain, unfitted)
 
 
@@ -60,8 +63,9 @@ def shrinkage(problem: Problem, settings: Settings) -> Result:
     weight, basis, _ = model.prior
     misfit, gain, unfitted = _misfit(model, None if basis is None else basis.input_shape)
     misfit = misfit if basis is None else misfit.after(basis.H)
-    states = sparse_least_squares(misfit, weight / gain, settings)
     image_of = _same if basis is None else basis.apply_adjoint
+    start = _warm_start(problem, misfit, image_of, _same if basis is None else basis.apply)
+    states = sparse_least_squares(misfit, weight / gain, settings, start)
     return _drive("shrinkage", problem, settings, states, gain, unfitted, image_of)
 
 
@@ -76,59 +80,44 @@ def basis_pursuit(problem: Problem, settings: Settings) -> Result:
     states = pursue(A, model.b, model.noise, settings)
     image_of = _same if basis is None else basis.rmatvec
 
-    def needs_newton(state: State) -> bool:
-        """Complex problems have no path to end on, and ill-conditioned ones defeat shrinkage."""
-        if A.real or state.nit != _COMPLEX_PATIENCE:
-            return False
-        from subgrad.general.plan import plan_of
-
-        return plan_of(problem).finish_cost < inf
-
-    states = relay(states, until=needs_newton)
     result = _drive("basis_pursuit", problem, settings, states, weight, 0.0, image_of)
-    if result.status == "stalled" and not A.real and result.nit == _COMPLEX_PATIENCE:
-        return _finish(problem, settings, result)
+    if result.method == "interior_point" and result.dual is not None:
+        y = -result.dual[-1]
+        return replace(result, dual=y if y.size == A.rows else join(y))
     return result
-
-
-def _finish(problem: Problem, settings: Settings, result: Result) -> Result:
-    """The interior-point method's answer to a complex basis pursuit, if it does better."""
-    from subgrad.general.real_form import join
-    from subgrad.general.solve import interior_point
-
-    left = None if settings.max_iter is None else settings.max_iter - result.nit
-    finished = interior_point(problem, replace(settings, max_iter=left))
-    if not finished.success:
-        return result
-    return replace(finished, nit=result.nit + finished.nit, dual=-join(finished.dual[-1]))
 
 
 def _misfit(model: Regularised, shape: tuple[int, ...] | None) -> tuple[Misfit, float, float]:
     """The data term as gain · (misfit + what no x can fit)."""
     A = model.A
-    scale, factors = structure.factorise(A)
-    if not structure.is_scan(A) or shape not in (None, factors[-1].input_shape):
+    parts = structure.as_scan(A)
+    if parts is None or shape not in (None, parts.input_shape):
         mapped = Mapped(A, shape or (A.size,), A.norm_bound or 1.0)
-        return (
-            Misfit(mapped, model.b.astype(np.result_type(model.b, mapped.dtype)), A.real),
-            1.0,
-            0.0,
-        )
-    fourier, *rest = factors
-    assert isinstance(fourier, Fourier)
-    coils = rest.pop(0) if rest and isinstance(rest[0], Coils) else None
-    scan = Scan(fourier, coils)
+        target = model.b.astype(np.result_type(model.b, mapped.dtype))
+        return Misfit(mapped, target, A.real), 1.0, 0.0
+    scale, fourier, coils, inner = parts
+    scan, gain = Scan(fourier, coils), abs(scale) ** 2
     kspace = model.b.reshape(-1, *fourier.input_shape)
     misfit = Misfit(scan, scan.samples_of(kspace) / scale, A.real)
-    if rest:
-        misfit = misfit.after(functools.reduce(operator.matmul, rest))
-    gain = abs(scale) ** 2
-    return misfit, gain, sum(energy(coil * ~fourier.mask) for coil in kspace) / (2 * gain)
+    unfitted = sum(energy(coil * ~fourier.mask) for coil in kspace) / (2 * gain)
+    return misfit if inner is None else misfit.after(inner), gain, unfitted
+
+
+def _warm_start(
+    problem: Problem, misfit: Misfit, image_of: Change, inverse: Change
+) -> Array | None:
+    """x0 in the terms of `misfit`, if it beats back projection."""
+    x0, f = problem.x0, problem.objective.value
+    if x0 is None or not f(x0) < f(image_of(misfit.back_projection()).ravel()):
+        return None
+    return inverse(x0.reshape(misfit.operator.input_shape))
 
 
 def _require(model: Model | None, form: str) -> Model:
     if model is None:
         raise ValueError(f'This method takes only problems like {form}. Use method="auto".')
+    if (size := length(model.b)) and not 1 / _RANGE < size < _RANGE:
+        raise ValueError(f"The data's norm is {size:.0e}, too extreme to square. Rescale it.")
     return model
 
 
@@ -143,7 +132,7 @@ def _drive(
     states: States,
     gain: float,
     unfitted: float,
-    image_of: Callable[[Array], Array] = _same,
+    image_of: Change = _same,
 ) -> Result:
     """Run states whose objective, plus `unfitted` and times `gain`, is the problem's."""
     constant = problem.objective.constant + gain * unfitted
@@ -157,6 +146,13 @@ def _drive(
             dual=state.dual if gain == 1 else gain * state.dual,
         )
 
-    return drive(
-        relay(states, in_units), name, settings, output=lambda x: problem.output(image_of(x))
-    )
+    def from_x0() -> States:
+        if (x0 := problem.x0) is not None:
+            violation = 0.0 if problem.whole.value(x0) < inf else inf
+            yield State(x0, problem.objective.value(x0), violation=violation, nit=0)
+        return (yield from relay(states, in_units))
+
+    def output(x: Array) -> Array:
+        return problem.output(x if x is problem.x0 else image_of(x))
+
+    return drive_or_hand_over(from_x0(), name, problem, settings, output)

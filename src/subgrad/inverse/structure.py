@@ -1,5 +1,7 @@
 """Recognise the inverse problems among the calls of `minimize`. Nothing here is compiled."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.formulas import Indicator, Squares, Support, Term
 from subgrad.maps import LinearMap
-from subgrad.operators import Differences, Fourier, Operator, Scaling
+from subgrad.operators import Coils, Differences, Fourier, Operator, Scaling
 from subgrad.problem import Problem
 from subgrad.sets import Ball, Box, GroupBalls, Point
 from subgrad.vectors import is_uniform
@@ -46,6 +48,19 @@ class Constrained(NamedTuple):
     prior: Prior
 
 
+class ScanParts(NamedTuple):
+    """scale · fourier @ coils @ inner, where `inner` returns one image."""
+
+    scale: Any
+    fourier: Fourier
+    coils: Coils | None
+    inner: Operator | None
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (self.inner or self.fourier).input_shape
+
+
 def as_total_variation(problem: Problem) -> Regularised | None:
     """Least squares plus TV(x), for denoising, MRI, or a large image under any operator."""
     model = _regularised(problem)
@@ -55,13 +70,13 @@ def as_total_variation(problem: Problem) -> Regularised | None:
     if not isinstance(D, Differences) or D.periodic:
         return None
     large = problem.size >= _LARGE_IMAGE and (A.matrix_free or A.selection is not None)
-    return model if large or multiple_of_identity(A) or is_scan(A) else None
+    return model if large or multiple_of_identity(A) or _ends_in_fourier(A) else None
 
 
 def as_sparse_scan(problem: Problem) -> Regularised | None:
     """Least squares under a Fourier mask, plus ‖x‖₁ in an orthonormal basis."""
     model = _regularised(problem)
-    return model if model and model.prior.is_sparsity and is_scan(model.A) else None
+    return model if model and model.prior.is_sparsity and _ends_in_fourier(model.A) else None
 
 
 def as_pursuit(problem: Problem) -> Constrained | None:
@@ -84,13 +99,28 @@ def as_pursuit(problem: Problem) -> Constrained | None:
     return Constrained(limit.map, centre - limit.offset, noise, prior)
 
 
+def as_scan(A: LinearMap) -> ScanParts | None:
+    """A as the scan of one image. A Fourier mask that acts on any other stack is not one."""
+    if not _ends_in_fourier(A):
+        return None
+    scale, (fourier, *rest) = _factorise(A)
+    assert isinstance(fourier, Fourier)
+    coils = None
+    if rest and isinstance(rest[0], Coils) and rest[0].input_shape == fourier.input_shape:
+        coils, rest = rest[0], rest[1:]
+    inner = functools.reduce(operator.matmul, rest) if rest else None
+    if inner is not None and inner.output_shape != fourier.input_shape:
+        return None
+    return ScanParts(scale, fourier, coils, inner)
+
+
 def multiple_of_identity(A: LinearMap) -> Any:
     """c if A is c times the identity, and else 0."""
     pick = A.selection
     return pick.scale if pick and pick.columns is None and np.ndim(pick.scale) == 0 else 0
 
 
-def factorise(A: LinearMap) -> tuple[Any, list[Operator]]:
+def _factorise(A: LinearMap) -> tuple[Any, list[Operator]]:
     """A as a number times a product of operators, outermost first; no operators if it is not."""
     (matrix, columns, scale), *others = A.blocks
     if others or columns is not None or np.ndim(scale) or not isinstance(matrix, Operator):
@@ -100,9 +130,9 @@ def factorise(A: LinearMap) -> tuple[Any, list[Operator]]:
     return scale, [factor for factor in factors if not isinstance(factor, Scaling)] if scale else []
 
 
-def is_scan(A: LinearMap) -> bool:
+def _ends_in_fourier(A: LinearMap) -> bool:
     """Whether A ends in a Fourier mask, and is not zero."""
-    _, factors = factorise(A)
+    _, factors = _factorise(A)
     if not factors or not isinstance(factors[0], Fourier):
         return False
     return bool(factors[0].mask.any()) and all(factor.norm_bound for factor in factors)
@@ -134,7 +164,7 @@ def _prior(term: Term) -> Prior | None:
 
     scale, transform = multiple_of_identity(term.map), None
     if not scale:
-        scale, factors = factorise(term.map)
+        scale, factors = _factorise(term.map)
         if len(factors) != 1:
             return None
         transform = factors[0]

@@ -43,9 +43,11 @@ _BOLD_STEPS = 2000
 _SINGLE_GAP = 2e-4
 
 
-def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Settings) -> States:
+def tv_splitting(
+    misfit: Misfit, weight: float, isotropic: bool, settings: Settings, start: Array | None = None
+) -> States:
     """States whose `dual` is a field |p| ≤ weight with Dᵀp in the range of Aᴴ."""
-    x = misfit.back_projection()
+    x = misfit.back_projection() if start is None else start
     exact = Variation(x, weight, isotropic)
     repair = DualRepair(misfit, exact)
     # Under a heavy weight the answer is flat, which iterates would only approach.
@@ -54,8 +56,9 @@ def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Setti
     yield State(flat, energy(residual) / 2, bound, field, misfit.rounding, nit=0)
 
     single = fits_single(x, weight, misfit.operator.norm_bound)
-    start = cast(x, single)
-    iteration = _iteration(misfit, Variation(start, weight, isotropic), start, 0 * misfit.target)
+    y = 0 * misfit.target if start is None else misfit.apply(x) - misfit.target
+    first = cast(x, single)
+    iteration = _iteration(misfit, Variation(first, weight, isotropic), first, y)
     typical_difference = math.sqrt(energy(Differences(x.shape).apply(x)) / x.size)
     penalty = first_penalty = _FIRST_PENALTY * weight / (typical_difference or 1.0)
     least, greatest, cautious = math.inf, bound, False
@@ -80,10 +83,13 @@ def tv_splitting(misfit: Misfit, weight: float, isotropic: bool, settings: Setti
         if single and outgrows_single(state, _SINGLE_GAP):
             single, iteration = False, _iteration(misfit, exact, x, y)
         # A step back by more than the whole proved gap is no ripple.
-        cautious |= fun - least > least - greatest or nit >= _BOLD_STEPS
+        swings = fun - least > least - greatest
         least, greatest = min(least, fun), max(greatest, bound)
-        if cautious and isinstance(iteration, _Nested):
-            iteration.cautious = True
+        cautious |= swings or nit >= _BOLD_STEPS
+        if isinstance(iteration, _Nested):
+            iteration.cautious = cautious
+            if swings:
+                iteration.damp(number)
     return None
 
 
@@ -189,6 +195,10 @@ class _Nested:
         moved_y = math.sqrt(energy(self.y - old_y))
         self.data_step *= rebalance(moved_y, self.data_step * moved_x, round_number)
         return self.settled
+
+    def damp(self, round_number: int) -> None:
+        """Raise σ, the rate at which swings die down. While they last, `settle` lets it drift."""
+        self.data_step *= rebalance(1.0, 0.0, round_number)
 
     def _denoise(self, penalty: float, steps: int) -> None:
         curvature = self.data_step * self.power

@@ -210,7 +210,9 @@ class _Run:
         if stop.status in ("converged", "max_iter", "stalled") and self.is_proved(best):
             stop = _PROVED
         message = stop.message
-        if stop.status in ("max_iter", "stalled") and self.lower_bound > -inf:
+        if stop.status in ("max_iter", "stalled") and best.violation > self.settings.tol > 0:
+            message += " x does not meet the constraints."
+        elif stop.status in ("max_iter", "stalled") and self.lower_bound > -inf:
             message += f" The proved gap is {best.fun - self.lower_bound:.2g}."
         # Rounding can lift a bound just over the value.
         lower_bound = min(self.lower_bound, best.fun)

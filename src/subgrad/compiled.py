@@ -10,11 +10,13 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event, types
+from numba.core.caching import FunctionCache
 from numba.extending import overload, overload_method, register_jitable
 
 from subgrad.maths import elastic_box, entrywise
@@ -49,8 +51,24 @@ def _compile(function: F, **options: Any) -> F:
     # Numba only watches the kernel's own file, and would run stale code after a callee changed.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
-    compiled.enable_caching()
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles
+        compiled._cache = _SharedCache(function)
     return cast(F, compiled)
+
+
+class _SharedCache(FunctionCache):
+    """Numba's disk cache, made safe for processes that compile at the same moment.
+
+    They can give one file name to different signatures, and the wrong code would then run.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = super().load_overload(signature, context)
+        return found if found and found.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk is no reason to fail a fit
+            super().save_overload(signature, compiled)
 
 
 def inline(function: F) -> F:
@@ -82,10 +100,11 @@ def _expose_method(cls: type, name: str, method: Callable[..., Any]) -> None:
     if name not in _methods:
         by_class = _methods[name] = {}
 
-        @overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)
+        # On the named tuple type itself, it would hide a field of that name in anyone's tuples.
+        @overload_method(types.BaseTuple, name, jit_options=_INLINED, strict=False)
         @functools.wraps(method)
         def resolve(self: Any, *args: Any, **kwargs: Any) -> Callable[..., Any] | None:
-            return by_class.get(self.instance_class)
+            return by_class.get(getattr(self, "instance_class", tuple))
 
     _methods[name][cls] = method
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from typing import TYPE_CHECKING, ClassVar, Self
 
 if TYPE_CHECKING:
@@ -20,13 +19,12 @@ def on_terminal() -> bool:
 
 
 class Progress:
-    """A context whose `update` shows a line on standard error once a second has passed.
+    """A context that shows a line on standard error once it has lasted a second.
 
     `show=None` shows it on a terminal only. Of nested or concurrent work, the first is shown.
     """
 
     _screen: ClassVar[threading.Lock] = threading.Lock()
-    _starting: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self, title: str, total: int | None = None, show: bool | None = None) -> None:
         self._title, self._total = title, total
@@ -35,28 +33,30 @@ class Progress:
 
     def __enter__(self) -> Self:
         self._shown = self._shown and self._screen.acquire(blocking=False)
-        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+        if self._shown:  # on a timer, as the first update may be long in coming
+            self._timer = threading.Timer(_QUIET_SECONDS, self._start)
+            self._timer.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.stop()
         if self._shown:
+            self._timer.cancel()
+            self._timer.join()
+            if self._bar is not None:
+                self._bar.stop()
             self._screen.release()
 
     @property
     def visible(self) -> bool:
         """Whether `update` would show anything; lets a hot loop skip formatting its note."""
-        return self._shown and time.monotonic() >= self._quiet_until
+        return self._bar is not None
 
     def update(self, completed: float, note: str = "") -> None:
         """Report `completed` of the total, with a note such as the current gap."""
-        if self.visible:
-            with self._starting:
-                bar = self._bar = self._bar or self._start()
+        if (bar := self._bar) is not None:
             bar.update(bar.task_ids[0], completed=completed, note=note)
 
-    def _start(self) -> rich.progress.Progress:
+    def _start(self) -> None:
         from rich import console, progress
 
         bar = progress.Progress(
@@ -70,4 +70,4 @@ class Progress:
         )
         bar.add_task(self._title, total=self._total, note="")
         bar.start()
-        return bar
+        self._bar = bar

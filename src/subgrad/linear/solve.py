@@ -25,6 +25,8 @@ _RIDGE_AS_KINK = 1e-3
 # A fit to a sample is a start if it takes this part of the rows at most, has this many for each
 # coefficient, and settles within this many steps. One that takes longer is far out, and misleads.
 _SAMPLE_SHARE, _SAMPLE_ROWS_PER_COEF, _SAMPLE_STEPS, _SAMPLE_TOL = 1 / 8, 5, 15, 1e-3
+# In memory, a pass costs more than the steps on a sample from this many entries.
+_SAMPLE_FROM = 1_000_000
 
 MESSAGES: dict[Status, str] = {
     "optimal": "The duality gap proves that the objective is within tol of its minimum.",
@@ -94,7 +96,7 @@ def iterates(
     if not problem.loss.is_smooth:
         yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps)
         return
-    if start is None and len(strengths) == 1 and not problem.data.in_memory:
+    if start is None and len(strengths) == 1:
         start = _start_from_sample(problem, strengths)
     start = problem.starting_point() if start is None else start
     max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
@@ -118,7 +120,8 @@ def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:
     data = problem.data
     count = min(pilot_size(data), int(_SAMPLE_SHARE * data.shape[0]))
     enough = count > _SAMPLE_ROWS_PER_COEF * problem.penalty.size > 0
-    if not (enough and problem.loss.is_smooth) or moments.pays_off(problem, 1):
+    costly = not data.in_memory or (data.entries >= _SAMPLE_FROM and not problem.loss.is_quadratic)
+    if not (enough and costly) or moments.pays_off(problem, 1):
         return None
     pilot = replace(problem, data=sample_rows(data, count))
     *_, last = iterates(pilot, strengths, None, _SAMPLE_TOL, _SAMPLE_STEPS)

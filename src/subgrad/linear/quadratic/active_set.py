@@ -8,6 +8,7 @@ costs steps and never accuracy.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from subgrad.compiled import inline, lean_kernel
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.cholesky import (
     CLEAR_PIVOT,
-    add_row,
     append_column,
+    combine_rows,
     delete_column,
     solve_in_place,
 )
@@ -57,22 +58,14 @@ class ActiveSet:
         self._reserve(len(gram))
         if self._count == 0 or self._is_stale(penalty, strength):
             self._refactor(gram, penalty, strength, coefs)
+        vectors = np.zeros((6, coefs.size))
+        face = _Face(
+            gram, penalty.box, strength, coefs, slopes, self._factor, self._active, *vectors
+        )
         total = 0.0
         while True:
             self._count, finished, decrease = _descend(
-                gram,
-                penalty.box,
-                strength,
-                coefs,
-                slopes,
-                self._factor,
-                self._active,
-                self._count,
-                self._ridge_strength,
-                precision.accuracy,
-                precision.noise,
-                np.zeros((6, coefs.size)),
-                np.zeros((2, coefs.size), bool),
+                face, self._count, self._ridge_strength, precision.accuracy, precision.noise
             )
             total += decrease
             if finished or not decrease > EPS * total:
@@ -110,147 +103,182 @@ class ActiveSet:
             self._factor[:count, :count], self._active[:count] = factor, active
 
 
-@inline
-def _next_kink(box: ElasticBox, coef: float, direction: float) -> float:
-    if direction > 0:
-        return min(box.upper, 0.0) if box.l1 > 0 and coef < 0 else box.upper
-    return max(box.lower, 0.0) if box.l1 > 0 and coef > 0 else box.lower
+class _Face(NamedTuple):
+    """The problem and the kernel's vectors. All but `newton` are by coordinate.
+
+    Attributes:
+        roots: The square roots of the Gram matrix's diagonal.
+        residuals: How far each slope is from the penalty's subdifferential.
+        urgency: For a coordinate that should be admitted, its residual over its root; else 0.
+        image: The Gram matrix times `direction`.
+    """
+
+    gram: Array
+    box: ElasticBox
+    strength: float
+    coefs: Array
+    slopes: Array
+    factor: Array
+    active: Array
+    roots: Array
+    residuals: Array
+    urgency: Array
+    newton: Array
+    direction: Array
+    image: Array
 
 
 @lean_kernel
 def _descend(
-    gram: Array,
-    box: ElasticBox,
-    strength: float,
-    coefs: Array,
-    slopes: Array,
-    factor: Array,
-    active: Array,
-    count: int,
-    ridge_strength: float,
-    accuracy: float,
-    noise: float,
-    numbers: Array,
-    flags: Array,
+    face: _Face, count: int, ridge_strength: float, accuracy: float, noise: float
 ) -> tuple[int, bool, float]:
     """Returns the number of active coordinates, whether it finished, and the decrease."""
-    size = coefs.size
-    is_active, on_kink = flags[0], flags[1]
-    residuals, roots, urgency = numbers[0], numbers[1], numbers[2]
-    newton, direction, image = numbers[3], numbers[4], numbers[5]
+    size = face.coefs.size
     for j in range(size):
-        roots[j] = math.sqrt(max(gram[j, j], 0.0))
-    for a in range(count):
-        is_active[active[a]] = True
+        face.roots[j] = math.sqrt(max(face.gram[j, j], 0.0))
+        face.urgency[j] = not _is_on_kink(face, j)
+    for j in face.active[:count]:
+        face.urgency[j] = 0.0
+    for j in range(size):
+        if face.urgency[j] and _append(face, count, j, ridge_strength) == 0:
+            count += 1
 
     decrease, work, previous_fit = 0.0, 0.0, 0.0
     rounding = noise  # of a slope, over its root; it grows with each step
-    refinements, starting, settled = 0, True, False
+    refinements, settled = 0, False
     while work < _WORK_PER_CALL:
-        # How far each slope is from the penalty's subdifferential, in units of its tolerance.
-        worst_active = 0.0
-        for j in range(size):
-            left, right = box.at(j).times(strength).slopes(coefs[j])
-            residuals[j], on_kink[j] = slopes[j] - clip(slopes[j], left, right), left < right
-            tolerance = rounding * roots[j] + accuracy * abs(slopes[j])
-            urgency[j] = abs(residuals[j]) / tolerance if residuals[j] != 0 else 0.0
-            if is_active[j]:
-                worst_active = max(worst_active, urgency[j])
+        solved, before = _measure(face, count, accuracy, rounding), count
+        if settled or solved:
+            count = _admit(face, count, ridge_strength, rounding)
+            if count == before and (solved or refinements >= _MAX_REFINEMENTS):
+                return count, True, decrease
+        count, entered = _solve(face, count)
+        fit = 0.0
+        for a in range(count):
+            fit += face.newton[a] * face.residuals[face.active[a]]
+        same_face = settled and count == before and not entered and previous_fit > 0
+        for a, j in enumerate(face.active[:count]):
+            face.direction[j] *= fit / previous_fit if same_face else 0.0
+            face.direction[j] += face.newton[a]
+        gained, travelled, settled = _step(face, count)
+        decrease, rounding = decrease + gained, rounding + EPS * travelled
+        previous_fit = fit if travelled > 0 else 0.0
+        refinements = 0 if entered else refinements + settled
+        work += (count + 50) * (count * (2 + abs(count - before)) + size) + 10_000
+    return count, False, decrease
 
-        # Admit: at the start whatever is between kinks, later the worst violators.
-        before, quota = count, 5 + count // 20
-        admitting = settled or (worst_active <= 1 and not starting)
-        for attempt in range(size if starting or admitting else 0):
-            j = attempt
-            if admitting:
-                best = 0.0
-                for other in range(size):
-                    violates = urgency[other] > 1 and not is_active[other]
-                    if violates and abs(residuals[other]) > best * roots[other]:
-                        j, best = other, abs(residuals[other]) / roots[other]
-                if best == 0 or (attempt >= quota and count > before):
-                    break
-            elif is_active[j] or on_kink[j]:
-                continue
-            mix_size = append_column(
-                factor, count, gram, active, j, ridge_strength * box.l2[j], newton
-            )
-            work += count * count / 2
-            # One dependent column may enter: its step runs along a null direction to a kink.
-            forced = mix_size > 0 and admitting and count == before
-            if forced:
-                by_loss, by_both = slopes[j], residuals[j]
-                for a in range(count):
-                    by_loss -= newton[a] * slopes[active[a]]
-                    by_both -= newton[a] * residuals[active[a]]
-                doubt = min(abs(by_loss), _DEPENDENT_MARGIN * rounding * mix_size)
-                forced = abs(by_both) > 2 * doubt + rounding * mix_size
-            if forced or mix_size == 0:
-                active[count], is_active[j] = j, True
-                count += 1
-            if forced:
-                break
-            urgency[j] = 0.0
-        if admitting and count == before and (worst_active <= 1 or refinements >= _MAX_REFINEMENTS):
-            return count, True, decrease
-        if starting:
-            starting = False
-            continue
 
-        # Solve, dropping coordinates on a kink until the rest all leave theirs the right way.
+@inline
+def _is_on_kink(face: _Face, j: int) -> bool:
+    left, right = face.box.at(j).times(face.strength).slopes(face.coefs[j])
+    return left < right
+
+
+@inline
+def _append(face: _Face, count: int, j: int, ridge_strength: float) -> float:
+    """Write coordinate j after the first `count`, and return as `append_column` does."""
+    face.active[count], ridge = j, ridge_strength * face.box.l2[j]
+    return append_column(face.factor, count, face.gram, face.active, j, ridge, face.newton)
+
+
+@inline
+def _measure(face: _Face, count: int, accuracy: float, rounding: float) -> bool:
+    """Set the residuals and urgencies, and say whether the active coordinates are solved."""
+    for j in range(face.coefs.size):
+        left, right = face.box.at(j).times(face.strength).slopes(face.coefs[j])
+        slope = face.slopes[j]
+        residual = face.residuals[j] = slope - clip(slope, left, right)
+        matters = abs(residual) > rounding * face.roots[j] + accuracy * abs(slope)
+        face.urgency[j] = abs(residual) / face.roots[j] if matters else 0.0
+    solved = True
+    for j in face.active[:count]:
+        solved &= face.urgency[j] == 0
+        face.urgency[j] = 0.0
+    return solved
+
+
+@inline
+def _admit(face: _Face, count: int, ridge_strength: float, rounding: float) -> int:
+    """Append the worst violators, and return the new count."""
+    before, quota, urgency = count, 5 + count // 20, face.urgency
+    while quota > 0 or count == before:
+        j, worst = 0, 0.0
+        for other in range(urgency.size):
+            if urgency[other] > worst:
+                j, worst = other, urgency[other]
+        if worst == 0:
+            break
+        urgency[j], quota = 0.0, quota - 1
+        mix_size = _append(face, count, j, ridge_strength)
+        if mix_size == 0:
+            count += 1
+        elif count == before:
+            # One dependent column may enter alone: its step runs along a null direction to a kink.
+            by_loss, by_both = face.slopes[j], face.residuals[j]
+            for a in range(count):
+                by_loss -= face.newton[a] * face.slopes[face.active[a]]
+                by_both -= face.newton[a] * face.residuals[face.active[a]]
+            doubt = min(abs(by_loss), _DEPENDENT_MARGIN * rounding * mix_size)
+            if abs(by_both) > 2 * doubt + rounding * mix_size:
+                return count + 1
+    return count
+
+
+@inline
+def _solve(face: _Face, count: int) -> tuple[int, bool]:
+    """Newton's step, after dropping coordinates on a kink until the rest leave theirs rightly.
+
+    Returns the new count, and whether any coordinate is leaving a kink.
+    """
+    newton, residuals, active, solved = face.newton, face.residuals, face.active, False
+    while True:
+        before, entered = count, False
+        for a in range(count - 1, -1, -1):
+            if _is_on_kink(face, active[a]):
+                if (newton[a] if solved else residuals[active[a]]) * residuals[active[a]] > 0:
+                    entered = True
+                else:
+                    delete_column(face.factor, count, active, a)
+                    count -= 1
+        if solved and count == before:
+            return count, entered
         for a in range(count):
             newton[a] = residuals[active[a]]
-        solved = False
-        while True:
-            changed = False
-            for a in range(count - 1, -1, -1):
-                j = active[a]
-                if on_kink[j] and not newton[a] * residuals[j] > 0:
-                    delete_column(factor, count, active, a)
-                    work += count * (count - a)
-                    count, is_active[j], changed = count - 1, False, True
-            if solved and not changed:
-                break
-            for a in range(count):
-                newton[a] = residuals[active[a]]
-            solve_in_place(factor, count, newton)
-            solved = True
+        solve_in_place(face.factor, count, newton)
+        solved = True
 
-        fit, entered = 0.0, False
-        for a in range(count):
-            fit += newton[a] * residuals[active[a]]
-            entered |= on_kink[active[a]]
-        same_face = settled and count == before and not entered
-        momentum = fit / previous_fit if same_face and previous_fit > 0 else 0.0
-        for j in range(size):
-            image[j] = 0.0
-        for a in range(count):
-            j = active[a]
-            direction[j] = newton[a] + momentum * direction[j]
-            add_row(image, direction[j], gram, j, 0, size)
-        work += (count + 50) * (count + size) + 10_000
 
-        descent = curvature = reach = 0.0
-        limit, blocking = math.inf, -1
-        for j in active[:count]:
-            descent += residuals[j] * direction[j]
-            curvature += direction[j] * (image[j] + strength * box.l2[j] * direction[j])
-            reach += roots[j] * abs(direction[j])
-            if direction[j] != 0:
-                kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])
-                if (kink - coefs[j]) / direction[j] < limit:
-                    limit, blocking = (kink - coefs[j]) / direction[j], j
-        curvature = max(curvature, -4 * curvature, EPS * reach**2)  # below 0 it is all error
-        step = min(descent / curvature, limit) if descent > 0 else 0.0
-        for j in active[:count]:
-            kink = _next_kink(box.at(j).times(strength), coefs[j], direction[j])
-            moved = coefs[j] + step * direction[j]
-            reached = (j == blocking and step == limit) or (kink - moved) * direction[j] < 0
-            coefs[j] = kink if reached else moved
-        for j in range(size):
-            slopes[j] -= step * image[j]
-        rounding += EPS * step * reach
-        decrease += step * (descent - 0.5 * step * curvature)
-        settled, previous_fit = step < limit or step == 0, fit if step > 0 else 0.0
-        refinements = 0 if entered else refinements + settled
-    return count, False, decrease
+@inline
+def _next_kink(face: _Face, j: int) -> float:
+    box, coef = face.box.at(j).times(face.strength), face.coefs[j]
+    if face.direction[j] > 0:
+        return min(box.upper, 0.0) if box.l1 > 0 and coef < 0 else box.upper
+    return max(box.lower, 0.0) if box.l1 > 0 and coef > 0 else box.lower
+
+
+@inline
+def _step(face: _Face, count: int) -> tuple[float, float, bool]:
+    """Go along `direction` to the minimum or the first kink.
+
+    Returns the decrease, the distance in roots, and whether no kink was in the way.
+    """
+    coefs, direction, image, active = face.coefs, face.direction, face.image, face.active[:count]
+    combine_rows(image, direction, face.gram, active)
+    descent = curvature = reach = 0.0
+    limit, blocking = math.inf, -1
+    for j in active:
+        descent += face.residuals[j] * direction[j]
+        curvature += direction[j] * (image[j] + face.strength * face.box.l2[j] * direction[j])
+        reach += face.roots[j] * abs(direction[j])
+        room = (_next_kink(face, j) - coefs[j]) / direction[j] if direction[j] != 0 else math.inf
+        if room < limit:
+            limit, blocking = room, j
+    curvature = max(curvature, -4 * curvature, EPS * reach**2)  # below 0 it is all error
+    step = min(descent / curvature, limit) if descent > 0 else 0.0
+    for j in active:
+        kink, moved = _next_kink(face, j), coefs[j] + step * direction[j]
+        reached = (j == blocking and step == limit) or (kink - moved) * direction[j] < 0
+        coefs[j] = kink if reached else moved
+    for j in range(coefs.size):
+        face.slopes[j] -= step * image[j]
+    return step * (descent - 0.5 * step * curvature), step * reach, step < limit or step == 0

@@ -25,6 +25,21 @@ def add_row(out: Array, amount: float, matrix: Array, row: int, start: int, stop
 
 
 @inline
+def combine_rows(out: Array, amounts: Array, matrix: Array, rows: Array) -> None:
+    """out = Σ amounts[i] · matrix[i], for i in `rows`; by fours, to write `out` less often."""
+    for j in range(out.size):
+        out[j] = 0.0
+    odd = rows.size % 4
+    for i in rows[:odd]:
+        add_row(out, amounts[i], matrix, i, 0, out.size)
+    for first in range(odd, rows.size, 4):
+        a, b, c, d = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
+        p, q, r, s = amounts[a], amounts[b], amounts[c], amounts[d]
+        for j in range(out.size):
+            out[j] += p * matrix[a, j] + q * matrix[b, j] + r * matrix[c, j] + s * matrix[d, j]
+
+
+@inline
 def _solve_transposed(factor: Array, count: int, vector: Array) -> None:
     for i in range(count):
         vector[i] /= factor[i, i]

@@ -16,7 +16,7 @@ from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.face import newton_direction
 from subgrad.linear.quadratic.gram import intercept_border
 from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inverse
-from subgrad.linear.quadratic.row_solver import is_wide, row_solver
+from subgrad.linear.quadratic.preconditioners import preconditioner
 from subgrad.linear.quadratic.sweeps import Sweeper, follow
 
 # Coordinate steps are shortened to this floor where the intercept cancels a column's curvature.
@@ -138,21 +138,8 @@ class ColumnModel(QuadraticModel):
         forces -= self._curvature.apply((self._inverse @ forces.sum(axis=1))[:, None])
         return self._design.correlate(forces).ravel()
 
-    def solver_by_rows(self, inverses: Array) -> Callable[[Array], Array] | None:
-        design, (diagonal, shares) = self._design, self._curvature
-        inverses = inverses.reshape(len(diagonal), -1)
-        if not is_wide(design, np.count_nonzero(inverses) / len(diagonal)):
-            return None
-        # Many classes are taken one at a time, as if they did not interact.
-        weights = diagonal if shares is None else diagonal * (1 - shares)
-        centred = shares is None and bool(self._corner.any())
-        solvers = [row_solver(design, *own, centred) for own in zip(weights, inverses, strict=True)]
-        return lambda vector: np.concatenate(
-            [
-                solve(part)
-                for solve, part in zip(solvers, np.split(vector, len(solvers)), strict=True)
-            ]
-        )
+    def preconditioner(self, inverses: Array) -> Callable[[Array], Array] | None:
+        return preconditioner(self._design, self._curvature, bool(self._corner.any()), inverses)
 
     def follow(self, change: Array, slopes: Array) -> None:
         if self._sweeper is None:  # nothing yet calls for the columns' copy

@@ -18,7 +18,7 @@ _RIDGE = 1e-12
 # With a ridge, most eigenvalues are the ridge's own. Scaling by the whole diagonal would scatter
 # them; this part of it still tames columns in wild units.
 _DIAGONAL_SHARE = 0.01
-# A solve through the rows cancels, unless the ridge is at least this part of the diagonal.
+# A preconditioner cancels, unless the ridge is at least this part of the diagonal.
 _CANCELLING = 1e-9
 
 
@@ -39,7 +39,7 @@ def newton_direction(
     gradient, smooth = penalty.gradient(coefs, strength)
     stiffness, groups = penalty.stiffness(coefs), penalty.groups
     ridge = strength * (penalty.box.l2 + stiffness) + _RIDGE * model.diagonal
-    smooth &= ridge > 0
+    smooth &= (ridge > 0) & ((model.diagonal > 0) | (coefs != 0))  # constant columns stay at 0
     residual = np.where(smooth, slopes - gradient, 0.0)
     # A group's norm is straight along the group's own direction: its Hessian is ridge - a aᵀ.
     radial = stiffness * coefs
@@ -71,7 +71,7 @@ def newton_direction(
         return smooth / np.where(smooth, ridge + share * model.diagonal, 1.0)
 
     # CG judges its residual in the units that it is given, so the system is scaled first.
-    scales, solver = np.sqrt(inverses(_DIAGONAL_SHARE)), model.solver_by_rows(inverses(_CANCELLING))
+    scales, solver = np.sqrt(inverses(_DIAGONAL_SHARE)), model.preconditioner(inverses(_CANCELLING))
     units = smooth / np.where(smooth, scales, 1.0)
     operator = partial(LinearOperator, (coefs.size,) * 2, dtype=np.float64)
     system = operator(lambda x: scales * multiply(scales * x))

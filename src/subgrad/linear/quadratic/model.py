@@ -85,8 +85,8 @@ class QuadraticModel(ABC):
     def product(self, change: Array) -> Array:
         """Q change."""
 
-    def solver_by_rows(self, inverses: Array) -> Callable[[Array], Array] | None:
-        """About (Q + diag(1 / inverses))⁻¹ where `inverses` > 0, if few rows make that cheap."""
+    def preconditioner(self, inverses: Array) -> Callable[[Array], Array] | None:
+        """About (Q + diag(1 / inverses))⁻¹ where `inverses` > 0, if that can be had cheaply."""
         return None
 
     def follow(self, change: Array, slopes: Array) -> None:

@@ -26,7 +26,7 @@ _RIDGE_AS_KINK = 1e-3
 # coefficient, and settles within this many steps. One that takes longer is far out, and misleads.
 _SAMPLE_SHARE, _SAMPLE_ROWS_PER_COEF, _SAMPLE_STEPS, _SAMPLE_TOL = 1 / 8, 5, 15, 1e-3
 # In memory, a pass costs more than the steps on a sample from this many entries.
-_SAMPLE_FROM = 1_000_000
+_SAMPLE_FROM = 4_000_000
 
 MESSAGES: dict[Status, str] = {
     "optimal": "The duality gap proves that the objective is within tol of its minimum.",

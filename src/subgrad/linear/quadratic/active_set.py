@@ -44,6 +44,7 @@ class ActiveSet:
     def __init__(self) -> None:
         self._factor, self._active = np.empty((0, 0)), np.empty(0, np.int64)
         self._count, self._ridge_strength = 0, math.nan
+        self._vectors: tuple[Array, ...] = tuple(np.zeros((6, 0)))
 
     def minimise(
         self,
@@ -58,9 +59,10 @@ class ActiveSet:
         self._reserve(len(gram))
         if self._count == 0 or self._is_stale(penalty, strength):
             self._refactor(gram, penalty, strength, coefs)
-        vectors = np.zeros((6, coefs.size))
+        if self._vectors[0].size != coefs.size:
+            self._vectors = tuple(np.zeros((6, coefs.size)))
         face = _Face(
-            gram, penalty.box, strength, coefs, slopes, self._factor, self._active, *vectors
+            gram, penalty.box, strength, coefs, slopes, self._factor, self._active, *self._vectors
         )
         total = 0.0
         while True:
@@ -158,8 +160,8 @@ def _descend(
             fit += face.newton[a] * face.residuals[face.active[a]]
         same_face = settled and count == before and not entered and previous_fit > 0
         for a, j in enumerate(face.active[:count]):
-            face.direction[j] *= fit / previous_fit if same_face else 0.0
-            face.direction[j] += face.newton[a]
+            momentum = fit / previous_fit * face.direction[j] if same_face else 0.0
+            face.direction[j] = face.newton[a] + momentum
         gained, travelled, settled = _step(face, count)
         decrease, rounding = decrease + gained, rounding + EPS * travelled
         previous_fit = fit if travelled > 0 else 0.0

@@ -67,7 +67,20 @@ CASES = {
         sg.group_norm(x, [[0, 1, 2], [2, 3]]), lambda v: groups(v, [[0, 1, 2], [2, 3]]), ""
     ),
     "nuclear_norm": Case(sg.nuclear_norm(x.reshape(2, 3)), lambda v: cp.normNuc(rows(v))),
-    "total_variation": Case(sg.total_variation(x), cp.tv, ""),
+    "total_variation": Case(sg.total_variation(x), cp.tv, "prox"),
+    "fused lasso": Case(
+        0.8 * sg.total_variation(x) + 0.3 * sg.norm1(x - 0.25) + sg.sum_squares(x - c) / 4,
+        lambda v: 0.8 * cp.tv(v) + 0.3 * cp.norm1(v - 0.25) + cp.sum_squares(v - c) / 4,
+        "prox",
+    ),
+    "variation of a part": Case(
+        sg.total_variation(x[3::-1]) + sg.norm2(x[4:]),
+        lambda v: cp.tv(v[:4]) + cp.norm2(v[4:]),
+        "prox",
+    ),
+    "variation and uneven kinks": Case(
+        sg.total_variation(x) + sg.norm1(x - c), lambda v: cp.tv(v) + cp.norm1(v - c), ""
+    ),
     "isotropic": Case(sg.total_variation(x.reshape(2, 3)), isotropic, ""),
     "anisotropic": Case(
         sg.total_variation(x.reshape(2, 3), isotropic=False),

@@ -20,6 +20,7 @@ from subgrad.arrays import Array, Values
 from subgrad.errors import NotExactError
 from subgrad.formulas.base import Formula
 from subgrad.formulas.elastic import ElasticLoss
+from subgrad.formulas.fused import Fused, as_line
 from subgrad.formulas.least_squares import LeastSquares
 from subgrad.formulas.linear_constraints import Polyhedron, WithOneRow, as_rows
 from subgrad.formulas.squares import Envelope, Squares
@@ -32,6 +33,10 @@ from subgrad.maths.entrywise import clip
 from subgrad.sets import Ball, Box, GroupBalls, Point
 from subgrad.vectors import full, inner, is_uniform
 
+_NO_PROX = (
+    "This function has no exact prox or conjugate: its terms share entries, or a matrix mixes "
+    "them. To compute the prox at z, minimise step * f + sg.sum_squares(x - z) / 2."
+)
 _NO_CONJUGATE = "This function has an exact prox, but no exact conjugate."
 
 
@@ -46,6 +51,8 @@ def proximable(total: Sum) -> Proximable:
     entries = Entries(total)
     if entries.others and all(isinstance(term.h, Squares) for term in total.terms):
         return LeastSquares(total)
+    if any(map(as_line, entries.others)):
+        return _fused(entries)
     try:
         return _Separated(entries)
     except NotExactError:
@@ -113,6 +120,16 @@ class Entries:
         return True
 
 
+def _fused(e: Entries) -> Fused:
+    term, line = next((term, line) for term in e.others if (line := as_line(term)))
+    e.others.remove(term)
+    rest = _Separated(e)
+    parameters = np.array([e.ridge, e.l1, e.kink, e.lower, e.upper])[:, line.columns]
+    if rest.taken[line.columns].any() or np.any(parameters != parameters[:, :1]):
+        raise NotExactError(_NO_PROX)
+    return Fused(line, rest.prox, e.slope)
+
+
 class _Separated:
     def __init__(self, entries: Entries) -> None:
         self.entries = e = entries
@@ -128,11 +145,7 @@ class _Separated:
         self.taken, self.radial = np.zeros((2, e.size), bool)
         for term in e.others:
             if term.gain is None or self.taken[term.columns].any() or not self._admit(term):
-                raise NotExactError(
-                    "This function has no exact prox or conjugate: its terms share entries, or a "
-                    "matrix mixes them. To compute the prox at z, minimise "
-                    "step * f + sg.sum_squares(x - z) / 2."
-                )
+                raise NotExactError(_NO_PROX)
             self.taken |= term.columns
 
     def _admit(self, term: Term) -> bool:

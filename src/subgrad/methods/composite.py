@@ -9,6 +9,7 @@ from math import inf
 from subgrad.arrays import Array
 from subgrad.errors import NotExactError
 from subgrad.formulas import BlackBox, Formula, Sum, curvature
+from subgrad.formulas.fused import as_line
 from subgrad.methods.feasible import is_proximable
 from subgrad.problem import Problem
 from subgrad.vectors import ROUNDING, inner, length
@@ -65,9 +66,12 @@ def split(problem: Problem) -> tuple[Sum, Sum]:
 
 
 def is_composite(problem: Problem) -> bool:
-    """Whether the problem is a smooth function plus one with an exact prox."""
+    """Whether the problem is a smooth function plus one with an exact prox.
+
+    Total variation does not count: without its conjugate FISTA proves no bound, as others do.
+    """
     f, g = split(problem)
-    return bool(f.terms) and f.smooth and is_proximable(g)
+    return bool(f.terms) and f.smooth and not any(map(as_line, g.terms)) and is_proximable(g)
 
 
 class Composite:

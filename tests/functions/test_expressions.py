@@ -169,3 +169,58 @@ def test_functions_print_and_pickle():
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "groups", [{"a": [0, 1], "b": [1, 2], "c": [2]}, [{0, 1}, {1, 2}, {2}], [(0, 1), (1, -1), (2,)]]
+)
+def test_groups_may_be_named_or_sets(groups):
+    assert sg.group_norm(sg.Variable(3), groups)([3, 4, 3]) == pytest.approx(5 + 5 + 3)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: sg.group_norm(w, [[0, 1], [2]]), "from 0 to 1"),
+        (lambda: sg.group_norm(w, [[True, False], [False, True]]), "integers"),
+        (lambda: sg.group_norm(w, {"first": "a", "second": "b"}), "list of indices"),
+        (lambda: sg.group_norm(w, ["a", np.nan]), "missing label"),
+        (lambda: sg.norm1(B.dot(w) - 1), "Write A @ x"),
+        (lambda: sg.norm2([w[0], w[1]]), "not an array of them"),
+        (lambda: max(t, 0), "sg.maximum"),
+        (lambda: max(abs(t), 1), "sg.maximum"),
+    ],
+)
+def test_a_near_miss_names_the_right_spelling(build, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        build()
+
+
+def test_maximum_takes_a_generator():
+    assert sg.maximum(abs(t - k) for k in range(3))(0.5) == 1.5
+
+
+def test_the_fused_prox_heeds_bounds_and_keeps_its_input():
+    signal, y = np.array([-4.0, -3, 1, 9]), sg.Variable(4)
+    f = sg.total_variation(y) + sg.indicator(Box(0, 5), y)
+    assert_allclose(f.prox(signal), [0, 0, 1, 5])
+    assert_allclose(signal, [-4, -3, 1, 9])
+
+
+@pytest.mark.parametrize("left", [aslinearoperator(A), pd.DataFrame(A), pd.Series(c)])
+@pytest.mark.parametrize(
+    "right", [c, c.tolist(), A.T, pd.Series(c), aslinearoperator(A.T), c[:2], 2.0, None]
+)
+def test_products_of_other_libraries_are_as_they_were(left, right):
+    def outcome(multiply):
+        try:
+            product = multiply(left, right)
+        except Exception as error:
+            return type(error), str(error)
+        entries = product @ np.eye(4) if hasattr(product, "matvec") else product
+        return type(product), np.asarray(entries).tolist()
+
+    sg.Variable(), sg.Variable()
+    original = type(left).__matmul__.__wrapped__
+    assert not hasattr(original, "defers_to")
+    assert outcome(type(left).__matmul__) == outcome(original)

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 # An expression prints as it was written, up to this many characters.
 _LONGEST_TEXT = 60
+# Python's `max` compares with `>`, so it ends here too.
+NO_ORDER = (
+    "A strict inequality has no minimum on its edge: write <= or >=. For the greatest of "
+    "several expressions, write sg.maximum in place of max."
+)
 
 
 class Affine:
@@ -192,7 +197,7 @@ class Affine:
         return equal(self, other)
 
     def __lt__(self, other: Any) -> Constraint:
-        raise TypeError("A strict inequality has no minimum on its edge. Write <= or >=.")
+        raise TypeError(NO_ORDER)
 
     __gt__ = __lt__
     __hash__ = object.__hash__

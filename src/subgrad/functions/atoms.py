@@ -5,7 +5,8 @@ Each is scalar-valued. The entrywise ones sum over the entries, times `weights` 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from collections.abc import Set as AbstractSet
 from typing import Any
 
 import numpy as np
@@ -57,23 +58,27 @@ def norm_inf(e: Affine) -> Function:
 def group_norm(e: Affine, groups: Any, weights: Any = None) -> Function:
     """Σ ‖e_g‖₂ over the groups g.
 
-    `groups` has one label for each entry, or lists the indices of each group; lists may overlap.
-    `weights` has one number for each group, in the order of the sorted labels or of the lists.
+    `groups` has one label for each entry, or lists the indices of each group; lists may overlap,
+    and may be the values of a dict. `weights` has one number for each group, in the order of the
+    sorted labels or of the lists.
 
     >>> import subgrad as sg
     >>> sg.group_norm(sg.Variable(3), ["a", "b", "a"])([3, -1, 4])
     6.0
     """
     text = f"group_norm({_affine(e, 'group_norm')})"
-    if not isinstance(groups, Iterable):
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
         raise TypeError("groups must be one label for each entry, or lists of indices.")
-    groups = list(groups)
-    if groups and np.ndim(groups[0]) and not _has_shape(groups, e.shape):
-        if not all(len(group) for group in groups):
-            raise ValueError("groups contains an empty group.")
+    named = isinstance(groups, Mapping)
+    listed = groups.values() if isinstance(groups, Mapping) else groups
+    groups = [list(g) if isinstance(g, AbstractSet) else g for g in listed]
+    if named or (groups and np.ndim(groups[0]) and not _has_shape(groups, e.shape)):
+        indices = _indices(groups, e.size)
         labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        e = e.ravel()[np.concatenate(groups)]
+        e = e.ravel()[indices]
     elif np.size(groups) == e.size:
+        if any(label is None or label != label for label in np.array(groups, object).flat):
+            raise ValueError("groups has a missing label. Give each entry one.")
         labels = np.unique(np.ravel(groups), return_inverse=True)[1]
     else:
         raise ValueError(f"groups has {np.size(groups)} labels, but {e} has {e.size} entries.")
@@ -239,6 +244,12 @@ def _affine(e: Any, name: str) -> Affine:
             f"{name} of a convex function is not convex in general: atoms take an affine "
             "expression, such as A @ x - b. For max(f, 0), write sg.maximum(f, 0)."
         )
+    entries = e.flat if isinstance(e, np.ndarray) else e if isinstance(e, list | tuple) else ()
+    if any(isinstance(entry, Affine) for entry in entries):
+        raise TypeError(
+            f"{name} takes one expression, not an array of them. Write A @ x, not A.dot(x) or "
+            "np.dot(A, x), and x[[0, 2]], not [x[0], x[2]]."
+        )
     if not isinstance(e, Affine):
         raise TypeError(
             f"{name} takes an expression in a variable, not {type(e).__name__}. For its value at "
@@ -260,6 +271,16 @@ def _weights(weights: Any, shape: Shape) -> Values:
     if np.any(array < 0):
         raise NotConvexError("weights must not be negative: the function would not be convex.")
     return spread(array, shape, "weights")
+
+
+def _indices(groups: list[Any], size: int) -> Array:
+    """The members of all groups, one group after another."""
+    if not groups or not all(np.ndim(group) == 1 and len(group) for group in groups):
+        raise ValueError("Each of the groups must be a list of indices, and none an empty group.")
+    indices = np.concatenate(groups)
+    if indices.dtype.kind not in "iu" or indices.min() < -size or indices.max() >= size:
+        raise ValueError(f"The indices in groups must be integers from 0 to {size - 1}.")
+    return indices
 
 
 def _has_shape(nested: list[Any], shape: Shape) -> bool:

@@ -15,7 +15,7 @@ from subgrad.arrays import Array
 from subgrad.errors import NotConvexError, NotExactError
 from subgrad.formulas import BlackBox, Envelope, Formula, Squares, Sum, Support, Term
 from subgrad.formulas.merging import merge
-from subgrad.functions.affine import Affine, Variable
+from subgrad.functions.affine import NO_ORDER, Affine, Variable
 from subgrad.sets import Ball, Set
 from subgrad.vectors import number, numbers, shaped, show
 
@@ -229,6 +229,10 @@ class Function:
     def __eq__(self, other: Any) -> Constraint:  # type: ignore[override]
         raise NotConvexError("An equation in a convex function is not a convex set. Write <=.")
 
+    def __lt__(self, other: Any) -> Constraint:
+        raise TypeError(NO_ORDER)
+
+    __gt__ = __lt__
     __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,8 @@ from subgrad.arrays import Array
 from subgrad.operators import Operator, Scaling
 from subgrad.vectors import Shape, numbers
 
-# These classes try to turn whatever stands right of `@` into numbers, and offer no hook.
+# These classes turn whatever stands right of `@` into an array. Unlike NumPy's and SciPy's
+# matrices, they heed neither `__array_ufunc__`, `__array_priority__` nor `__pandas_priority__`.
 _EAGER_CLASSES = [
     ("scipy.sparse.linalg", "LinearOperator"),
     ("pylops", "LinearOperator"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def maximum(*pieces: Any) -> Function:
     >>> sg.maximum(t, 2 * t).subdifferential(0)
     [1, 2]
     """
-    if len(pieces) == 1 and isinstance(pieces[0], list | tuple):
+    if len(pieces) == 1 and isinstance(pieces[0], list | tuple | Iterator):
         pieces = tuple(pieces[0])
     functions = [as_function(piece) for piece in pieces]
     variables = [f.variable for f in functions if f.variable is not None]

@@ -69,3 +69,10 @@ def test_an_exception_carries_the_best_point():
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Settings(**bad)
+
+
+def test_no_gap_is_named_at_an_infeasible_point():
+    states = replay(State(0, 1.0, lower_bound=2.0, violation=0.5))
+    message = drive(states, "replay", Settings(max_iter=0)).message
+    assert "does not meet the constraints" in message
+    assert "gap" not in message

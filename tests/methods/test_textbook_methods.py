@@ -223,3 +223,9 @@ def test_newton_crosses_regions_without_curvature(atom):
 def test_newton_finds_no_minimum_where_there_is_none():
     assert sg.minimize(sg.log_sum_exp(x), method="newton").status == "unbounded"
     assert not sg.minimize(sg.logistic(t), method="newton").success
+
+
+def test_an_optimum_that_is_undercut_is_no_success():
+    result = sg.minimize(abs(sg.Variable()), 1.0, method="subgradient", step=sg.steps.Polyak(5))
+    assert result.status == "stalled"
+    assert "below the given optimum" in result.message

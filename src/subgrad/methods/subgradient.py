@@ -20,7 +20,7 @@ from subgrad.methods.feasible import FeasibleSet
 from subgrad.problem import Problem
 from subgrad.result import Result
 from subgrad.stopping import until
-from subgrad.vectors import inner, length, number, numbers
+from subgrad.vectors import TOLERANCE, inner, length, number, numbers
 
 Oracle = Callable[[Array], tuple[float, Array]]
 
@@ -65,14 +65,21 @@ def iterates(
     oracle: Oracle, x: Array, rule: steps.Schedule, feasible: FeasibleSet, average: _Average
 ) -> States:
     sizes, step, bound = rule.start(), nan, -inf
-    optimum = getattr(rule, "optimum", None)
+    optimum, magnitude = getattr(rule, "optimum", None), 0.0
     for k in count():
         fun, g = oracle(x)
         slope = length(g)
         state = State(x, fun if fun < inf else nan, bound if slope else fun, step=step, gradient=g)
         if optimum is not None:
-            state.residual = (fun - optimum) / (abs(fun) or 1.0)
+            state.residual = abs(fun - optimum) / (abs(fun) or 1.0)
+            magnitude = max(magnitude, abs(fun))
         yield state
+        if optimum is not None and optimum - fun > TOLERANCE * magnitude:
+            return Stop(
+                "stalled",
+                f"The value {fun:.8g} is below the given optimum {optimum:.8g}, which is therefore "
+                "wrong. Write Polyak() to have it estimated.",
+            )
         size = sizes(k, fun, slope)
         if size is None:
             return OUT_OF_STEPS

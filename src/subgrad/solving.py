@@ -49,13 +49,20 @@ class Rule(NamedTuple):
     solver: str | None = None
 
 
+def _suits_engines(problem: Problem) -> bool:
+    if (model := linear_model.recognise(problem)) is None:
+        return False
+    side = model.needless_side()
+    return not (side and general.outdoes_dense_steps(problem, side))
+
+
 RULES = [
     Rule("total_variation", inverse.as_total_variation, "it is least squares plus total variation"),
     Rule("shrinkage", inverse.as_sparse_scan, "it fits Fourier samples with a sparse image"),
     Rule("basis_pursuit", inverse.as_pursuit, "it asks for the least 1-norm that fits the data"),
     Rule(
         "linear_model",
-        linear_model.recognise,
+        _suits_engines,
         "it is a loss of A @ x plus a separable or group penalty, which runs on the compiled "
         "engines of the Lasso and the other estimators",
         "subgrad.methods.engines:engine",

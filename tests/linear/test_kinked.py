@@ -190,5 +190,35 @@ def test_minimize_reaches_the_same_engine(rng, loss):
         f += 50 * sg.norm1(x[:-1])
         expected = 5000 * sg.QuantileRegressor(alpha=0.01).fit(X, y).result_.fun
     result = sg.minimize(f)
-    assert (result.status, result.method) == ("optimal", "interior_point")
+    assert (result.status, result.method) == ("optimal", "screened_interior_point")
     assert result.fun == pytest.approx(expected, rel=1e-6)
+
+
+def structured(rng, kind):
+    """A kinked loss of 2000 unknowns, whose steps would be slow as dense factorisations."""
+    x, A = sg.Variable(2000), rng.normal(size=(50, 2000))
+    if kind == "banded":
+        blur = sp.diags_array([1.0, 3.0, 1.0], offsets=[-1, 0, 1], shape=(2000, 2000))
+        return sg.norm1(blur @ x - rng.normal(size=2000)) + sg.norm1(x)
+    misfit = sg.norm1(A @ x - 100 * rng.normal(size=50))
+    return misfit + sg.total_variation(x) if kind == "total variation" else misfit
+
+
+@pytest.mark.parametrize("kind", ["banded", "total variation", "wide"])
+def test_minimize_leaves_structure_to_the_general_methods(rng, kind):
+    f = structured(rng, kind)
+    assert sg.explain(f, bounds=(-0.01, 0.01)).method == "interior_point"
+    assert sg.minimize(f, bounds=(-0.01, 0.01)).status == "optimal"
+
+
+@pytest.mark.parametrize("penalty", [sg.norm1, sg.sum_squares])
+def test_minimize_keeps_text_on_the_engine(rng, penalty):
+    X, x = sp.random(1000, 2000, density=0.01, random_state=0), sg.Variable(2000)
+    f = sg.hinge(rng.choice([-1, 1], 1000) * (X @ x)) + penalty(x)
+    assert sg.explain(f).method == "linear_model"
+
+
+def test_too_many_unpenalised_columns_are_refused(rng):
+    X = sp.csr_array((np.ones(60_000), (np.arange(60_000) % 100, np.arange(60_000))))
+    with pytest.raises(ValueError, match="dense matrix of side 60,000"):
+        sg.QuantileRegressor().fit(X, rng.normal(size=100))

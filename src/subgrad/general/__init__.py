@@ -27,3 +27,10 @@ def outdoes_fista(problem: Problem) -> bool:
     regions = (getattr(term.h, "set", None) for term in problem.constraints)
     linear = any(isinstance(region, AffineSet | Box | Halfspace | Point) for region in regions)
     return linear and picks("interior_point")(problem)
+
+
+def outdoes_dense_steps(problem: Problem, side: int) -> bool:
+    """See `Plan.outdoes_dense_steps`."""
+    from subgrad.general.plan import plan_of
+
+    return plan_of(problem).outdoes_dense_steps(side)

@@ -103,6 +103,11 @@ class Plan:
             return inf
         return _NEWTON_STEPS * (step + _NEWTON_OVERHEAD * self.splitting_cost)
 
+    def outdoes_dense_steps(self, side: int) -> bool:
+        """Whether it beats an interior-point method that factorises a dense matrix of this side."""
+        step = side**3 / 3
+        return step > _SLOWEST_STEP or self.finish_cost < _NEWTON_STEPS * step
+
     @property
     def has_clarabel(self) -> bool:
         return self.clarabel_cost <= _SLOWEST_STEP

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from subgrad.arrays import Array, Values
@@ -18,6 +19,11 @@ from subgrad.maths.elastic_box import ElasticBox
 from subgrad.problem import Problem
 from subgrad.sets import Ball, Box, GroupBalls
 from subgrad.vectors import full, is_uniform
+
+# A dense factorisation of this side takes less time than looking for a better one.
+_SMALL_SIDE = 500
+# A matrix is banded if most of its rows span at most this part of the columns.
+_BAND = 0.1
 
 
 class Scores(NamedTuple):
@@ -49,6 +55,24 @@ class LinearModel(NamedTuple):
     loss: RowLoss
     penalty: dict[str, Any]
     constant: float
+
+    def needless_side(self) -> int:
+        """The side of the engine's dense factorisations, if the structure may allow better, or 0.
+
+        The engine for kinked losses is made for tables. It cannot use a band, and its systems hold
+        every unpenalised column, even if these are sparse or outnumber the rows.
+        """
+        X, box = self.scores.X, self.loss.box
+        if box is None or box.l2 > 0:
+            return 0
+        count, width = X.shape
+        costs = self.penalty["l1"] + self.penalty["l2"] + self.penalty.get("radii", 0.0)
+        unpenalised = int(np.count_nonzero(costs == 0))
+        if (side := min(width, count + unpenalised)) <= _SMALL_SIDE:
+            return 0
+        if sparse.issparse(X):
+            return side if unpenalised > _SMALL_SIDE or _is_banded(X.tocsr()) else 0
+        return side if unpenalised > count else 0
 
 
 # The rule table asks, and then the method does.
@@ -139,6 +163,12 @@ def _constant_column(X: Any, free: Array) -> int | None:
         return None
     candidates = np.flatnonzero(free & (X[0] != 0) & (X[0] == X[-1]) & (X[0] == X[len(X) // 2]))
     return next((int(j) for j in candidates if np.all(X[:, j] == X[0, j])), None)
+
+
+def _is_banded(X: sparse.csr_array) -> bool:
+    starts = X.indptr[:-1][np.diff(X.indptr) > 0]
+    spans = np.maximum.reduceat(X.indices, starts) - np.minimum.reduceat(X.indices, starts)
+    return bool(2 * np.count_nonzero(spans <= _BAND * X.shape[1]) > spans.size)
 
 
 def _covers(columns: Array, size: int) -> bool:

@@ -29,7 +29,7 @@ _NULL_ACCURACY = 1e-10
 
 def method_name(problem: Problem) -> str:
     """The solver that goes first."""
-    return "dual_coordinate_ascent" if ascent.suits(problem, 1.0) else "interior_point"
+    return "dual_coordinate_ascent" if ascent.suits(problem, 1.0) else "screened_interior_point"
 
 
 def iterate_kinked(

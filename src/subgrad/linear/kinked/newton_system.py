@@ -25,6 +25,8 @@ _DAMPING, _MORE_DAMPING = 4 * EPS, 30.0
 _DOUBTFUL = 1e-7
 # The nanoseconds of one multiplication in a matrix product.
 _DENSE_PRODUCT, _SPARSE_PRODUCT = 0.08, 1.5
+# A step holds several matrices of this side, of 5 GB each, and takes minutes.
+_LARGEST_SIDE = 25_000
 
 
 class NewtonSystem(Protocol):
@@ -152,4 +154,11 @@ def factoring_time(rows: Data, curved: Array) -> float:
 def newton_system(matrix: Matrix, curved: Array, grouped: bool) -> NewtonSystem:
     """By columns, which is the more accurate, unless by rows is much cheaper."""
     by_columns, by_rows = _factoring_times(matrix.rows, curved, grouped)
-    return ByRows(matrix, curved) if 1.3 * by_rows + 3e5 < by_columns else ByColumns(matrix)
+    (count, width), is_by_rows = matrix.rows.shape, 1.3 * by_rows + 3e5 < by_columns
+    side = max(count, width - int(np.count_nonzero(curved))) if is_by_rows else width
+    if side > _LARGEST_SIDE:
+        raise ValueError(
+            f"This fit needs a dense matrix of side {side:,}, and the limit is {_LARGEST_SIDE:,}."
+            " Penalise the columns more strongly (a larger alpha or a smaller C), or use fewer."
+        )
+    return ByRows(matrix, curved) if is_by_rows else ByColumns(matrix)

@@ -1,5 +1,7 @@
 """Support vector machines, against CVXPY, LIBSVM and their definitions."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -37,8 +39,16 @@ def test_support_vectors_are_those_of_libsvm(rng, layout, epsilon):
         ours, theirs = sg.LinearSVR(1, epsilon), svm.SVR(kernel="linear", epsilon=epsilon, tol=1e-8)
     assert_solved(ours, layout(X), y)
     np.testing.assert_array_equal(ours.support_, np.sort(theirs.fit(X, y).support_))
-    rebuilt = ours.dual_coef_ @ ours.support_vectors_
+    rebuilt = ours.dual_coef_ @ X[ours.support_]
     np.testing.assert_allclose(rebuilt, np.atleast_2d(ours.coef_), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [sg.LinearSVC(), sg.LinearSVR()])
+def test_a_model_keeps_no_copy_of_its_rows(rng, model):
+    X = rng.normal(size=(2000, 30))
+    model.fit(X, np.where(rng.random(2000) < 0.05, 1, -1))
+    assert model.support_.size > 1000
+    assert len(pickle.dumps(model)) < X.nbytes / 5
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def is_dask(value: Any) -> bool:
 def snapshot(model: Any, *without: str) -> Any:
     """A copy to send to workers: a later fit does not change it, and it has no dual variables."""
     model = copy.copy(model)
-    for name in ("result_", *without):
+    for name in ("result_", "support_", "dual_coef_", *without):
         vars(model).pop(name, None)
     return model
 

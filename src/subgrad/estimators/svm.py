@@ -13,17 +13,16 @@ from subgrad.arrays import Array
 from subgrad.estimators.classifiers import Classifier, ScaledByC
 from subgrad.estimators.regressors import Regressor
 from subgrad.estimators.validation import check_number
-from subgrad.linear import Data, Loss, Path, Problem, Rows
+from subgrad.linear import Data, Loss, Path, Problem
 
 
 class SupportVectorMachine(ScaledByC):
     """A model that only the rows with a non-zero dual variable have a say in.
 
     Attributes:
-        support_: The numbers of those rows.
-        support_vectors_: The rows themselves.
+        support_: The numbers of those rows. They can be most of X, so the model keeps no copy.
         dual_coef_: Their duals, with a row for each row of `coef_`. Under the default penalty,
-            `coef_` is `dual_coef_ @ support_vectors_`.
+            `coef_` is `dual_coef_ @ X[support_]`.
     """
 
     loss: str
@@ -34,11 +33,10 @@ class SupportVectorMachine(ScaledByC):
         return self.loss != plain
 
     def _adopt(self, problems: list[Problem], path: Path, index: int = 0) -> Self:
-        for name in "support_", "support_vectors_", "dual_coef_":
+        for name in "support_", "dual_coef_":
             self.__dict__.pop(name, None)
-        if path.duals is not None and isinstance(rows := problems[0].data, Rows):
+        if path.duals is not None:
             self.support_ = np.flatnonzero(path.duals.any(axis=0))
-            self.support_vectors_ = rows.source[0][self.support_]
             self.dual_coef_ = path.duals[:, self.support_]
         return super()._adopt(problems, path, index)
 
@@ -48,8 +46,8 @@ class LinearSVC(SupportVectorMachine, Classifier):
     """Minimises C Σ s max(0, 1 - yz) + ‖w‖² / 2, or with `loss="squared_hinge"` its squares.
 
     With more than two classes, each is fitted against the rest and `coef_` has a row for each.
-    `support_`, `support_vectors_` and `dual_coef_` describe the support vectors. `l1_ratio` mixes
-    in a penalty that selects columns, and `Options` lists the other parameters.
+    The support vectors are `X[support_]`, and `dual_coef_` has their duals. `l1_ratio` mixes in a
+    penalty that selects columns, and `Options` lists the other parameters.
 
     >>> model = LinearSVC(C=10).fit([[0], [1], [3], [4]], ["no", "no", "yes", "yes"])
     >>> model.coef_.round(9), model.intercept_.round(9), model.support_

@@ -78,6 +78,15 @@ def test_any_chunking(layout, model, y):
     assert fitted.score(*given, WEIGHTS) == pytest.approx(expected.score(X, y, WEIGHTS), abs=1e-4)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_score_of_several_quantiles(layout):
+    given = LAYOUTS[layout](Y)
+    local = X if isinstance(given[0], da.Array) else FRAME
+    model = sg.QuantileRegressor([0.2, 0.9]).fit(local, Y)
+    expected = model.score(local, Y, WEIGHTS)
+    assert model.score(*given, WEIGHTS) == pytest.approx(expected, abs=1e-5)
+
+
 def test_columns_of_a_shuffled_frame_stay_together():
     table = dd.from_pandas(FRAME.assign(y=Y), 5).shuffle("a")
     table = table[table.b > -1]

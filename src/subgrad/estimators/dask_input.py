@@ -89,6 +89,13 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     return float(hits / total)
 
 
+def pinball_explained(model: Any, constants: Array, X: Any, y: Any, sample_weight: Any) -> float:
+    """The mean of `sklearn.metrics.d2_pinball_score`, given the quantiles of y, in one pass."""
+    add_up = partial(_pinball_losses, _predictor(model, X), np.array(model.quantile), constants)
+    _, (losses, null) = _first_pass(model, X, y, sample_weight, add_up)
+    return float(np.mean(1 - np.divide(losses, null, out=np.sign(losses), where=null > 0)))
+
+
 def _first_pass(
     model: Any, X: Any, y: Any, sample_weight: Any, function: Callable[[Block], Any]
 ) -> tuple[Blocks, Any]:
@@ -215,6 +222,19 @@ def _predictor(model: Any, X: Any) -> Callable[[Any], Array]:
 def _summarise_errors(predict: Callable[[Any], Array], block: Block) -> Summary | None:
     errors = predict(block.X) - block.y if len(block.y) else block.y
     return Summary.of(block._replace(X=errors[:, None]), full=False)
+
+
+def _pinball_losses(
+    predict: Callable[[Any], Array], quantiles: Array, constants: Array, block: Block
+) -> Array:
+    """For each quantile, the total loss of the predictions, and then of the `constants`."""
+    totals = np.zeros((2, len(quantiles)))
+    if len(block.y):
+        weights = np.ones(len(block.y)) if block.weights is None else block.weights
+        for total, scores in zip(totals, (predict(block.X), constants), strict=True):
+            residuals = block.y[:, None] - scores
+            total += weights @ (residuals * (quantiles - (residuals < 0)))
+    return totals
 
 
 def _count_hits(predict: Callable[[Any], Array], block: Block) -> tuple[float, float]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from subgrad import linear
 from subgrad.arrays import Array
+from subgrad.estimators.dispatch import is_dask
 from subgrad.estimators.regressors import Regressor
 from subgrad.estimators.validation import check_number
 from subgrad.linear import Data, Loss, Problem
@@ -39,6 +40,13 @@ class QuantileRegressor(Regressor):
         """R², or for a list of quantiles the mean part of the pinball loss that is explained."""
         if np.ndim(self.quantile) == 0:
             return super().score(X, y, sample_weight)
+        if is_dask(X):
+            from subgrad.estimators.dask_input import pinball_explained
+
+            # With a column of zeros, the intercepts are the quantiles of y.
+            null = QuantileRegressor(self.quantile)
+            null.fit(0 * self.predict(X)[:, :1], y, sample_weight)
+            return pinball_explained(self, null.intercept_, X, y, sample_weight)
         from sklearn.metrics import d2_pinball_score  # slow to import
 
         pairs = zip(self._quantiles(), self.predict(X).T, strict=True)

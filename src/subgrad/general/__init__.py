@@ -10,6 +10,9 @@ from collections.abc import Callable
 from subgrad.problem import Problem
 from subgrad.sets import AffineSet, Box, Halfspace, Point
 
+# Over-relaxation nearly halves the steps of Douglas-Rachford splitting, which converges below 2.
+RELAXATION = 1.8
+
 
 def picks(method: str) -> Callable[[Problem], bool]:
     """The test of a rule of `minimize`: whether `method` is the cheapest of the general ones."""

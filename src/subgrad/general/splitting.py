@@ -21,12 +21,12 @@ import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.formulas import Squares
+from subgrad.general import RELAXATION
 from subgrad.general.direct import Direct
 from subgrad.general.epigraph import Perspective
 from subgrad.general.iterative import conjugate_gradients, is_diagonalised, preconditioner
 from subgrad.general.metric import Metric
 from subgrad.general.model import Iterate, Model, Piece
-from subgrad.inverse.pacing import RELAXATION
 from subgrad.spectrum import largest_eigenvalue
 from subgrad.vectors import inner
 

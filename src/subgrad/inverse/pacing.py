@@ -5,9 +5,6 @@ from collections.abc import Iterator
 
 from subgrad.methods.driver import Settings, State
 
-# Over-relaxation nearly halves the steps of Douglas-Rachford splitting, which converges below 2.
-RELAXATION = 1.8
-
 # A step changes by this power of the imbalance that it should remove: whole corrections ring.
 _DAMPING = 1 / 3
 # It changes at most threefold at first, and by a summable amount after about this many rounds,

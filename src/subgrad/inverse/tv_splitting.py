@@ -16,8 +16,9 @@ from scipy import fft
 
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
+from subgrad.general import RELAXATION
 from subgrad.inverse.misfit import Misfit, energy
-from subgrad.inverse.pacing import RELAXATION, rebalance, rounds
+from subgrad.inverse.pacing import rebalance, rounds
 from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.scan import Scan
 from subgrad.inverse.tv_bound import DualRepair

@@ -229,3 +229,14 @@ def test_an_optimum_that_is_undercut_is_no_success():
     result = sg.minimize(abs(sg.Variable()), 1.0, method="subgradient", step=sg.steps.Polyak(5))
     assert result.status == "stalled"
     assert "below the given optimum" in result.message
+
+
+@pytest.mark.parametrize("method", ["gradient", "fista"])
+@pytest.mark.parametrize("distance", [1e6, 1e12, 1e17])
+def test_a_distant_start_does_not_pass_for_convergence(method, distance):
+    generator = np.random.default_rng(0)
+    matrix, target = generator.normal(size=(20, 2)), generator.normal(size=20)
+    f = sg.sum_squares(matrix @ sg.Variable(2) - target)
+    result = sg.minimize(f, [distance, distance / 1000], method=method)
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.lstsq(matrix, target)[1][0], rel=1e-5)

@@ -32,7 +32,7 @@ class Judge:
         self.problem, self.steps, self.start, self.settings = problem, steps, start, settings
         self.first = self.last = problem.value(start)
         self.counter, self.rises = count(), 0
-        self.first_slope = self.first_move = self.move = 0.0
+        self.first_slope = self.first_move = self.move = self.change = 0.0
         self.closing = self.stuck = False
 
     def state(self, x: Probe, y: Probe, known: Probe) -> State:
@@ -48,6 +48,8 @@ class Judge:
             self.stuck, state.residual = True, 0.0 if self._is_stationary(x) else inf
         elif state.gradient is not None:
             state.residual = self._residual(state.gradient, x.x)
+            if k and state.residual <= self.settings.tol and self._is_still_arriving(x.x):
+                state.residual = inf
         is_last = self.stuck or k == self.settings.max_iter or state.residual <= self.settings.tol
         if is_last or k < 3 or k % _STEPS_PER_BOUND == 0:
             state.lower_bound, state.dual, self.closing = self.problem.lower_bound(known)
@@ -68,11 +70,26 @@ class Judge:
         loss = slope * length(x - self.start.x) / abs(self.last)
         return min(sqrt(fall), max(fall ** (2 / 3), loss))
 
+    def _is_still_arriving(self, x: Array) -> bool:
+        """Whether x and the value both still change, however far the gradient has fallen.
+
+        From a distant start, the first gradient is no measure. It is the only one where x and the
+        value may both tend to 0, as they do in ‖A x‖², and may in an oracle.
+        """
+        f, tol = self.problem.f, self.settings.tol
+        if self.move <= tol * length(x) or self.change <= tol * abs(self.last):
+            return False
+        return not self._has_oracle and (f.tilted or f.at_origin != 0)
+
+    @property
+    def _has_oracle(self) -> bool:
+        return any(isinstance(term.h, BlackBox) for term in self.problem.f.terms)
+
     def _is_stationary(self, x: Probe) -> bool:
         """Whether x stands still because it has arrived, and not because the step has vanished."""
         f, g = self.problem.f, self.problem.g
         way = x.gradient + (g.subdifferential(x.x, 0.0).nearest(-x.gradient) if g.terms else 0.0)
-        if not any(isinstance(term.h, BlackBox) for term in f.terms):
+        if not self._has_oracle:
             noise = Sum(f.terms + g.terms, f.linear).slope_error(x.x)
             return bool(np.all(np.abs(way) <= noise))
         # An oracle does not tell its rounding error.
@@ -88,7 +105,7 @@ class Judge:
             )
         fun, last = self.problem.value(x), self.last
         self.last, self.rises = fun, self.rises + 1 if fun > last else 0
-        self.move = length(x.x - y.x)
+        self.move, self.change = length(x.x - y.x), abs(fun - last)
         self.first_move = self.first_move or self.move
         if self.steps.safe:
             return UNBOUNDED if fun < last and self.move > HORIZON * self.first_move else None

@@ -67,6 +67,67 @@ def test_degenerate_models_are_solved(name, method):
     assert result.lower_bound <= optimum + 1e-9 * abs(optimum) + 1e-14
 
 
+LOOSE = {
+    "rows": lambda far: [A @ x <= far, A @ x >= -far],
+    "bounds": lambda far: [x <= far, x >= -far],
+    "ball": lambda far: [sg.norm2(A @ x) <= far],
+    "level": lambda far: [sg.sum_squares(A @ x) + sg.norm1(x) <= far],
+}
+
+
+@pytest.mark.parametrize("far", [1e14, 1e30])
+@pytest.mark.parametrize("kind", LOOSE)
+def test_a_limit_that_stands_for_none_changes_nothing(kind, far):
+    for f, constraints in [
+        (sg.norm1(A @ x - b) + sg.norm_inf(x), []),
+        (sg.norm_inf(x), [A[:2] @ x == 1]),
+        (sg.log_sum_exp(A @ x) + 0.1 * sg.norm_inf(x), []),
+    ]:
+        optimum = sg.minimize(f, constraints=constraints).fun
+        result = sg.minimize(f, constraints=constraints + LOOSE[kind](far))
+        assert result.status == "optimal"
+        assert result.fun == pytest.approx(optimum, rel=2e-6)
+
+
+@pytest.mark.parametrize("far", [1e14, 1e20])
+def test_one_huge_term_excuses_no_error_in_the_others(far):
+    f, both = sg.norm1(A @ x - b) + sg.norm_inf(x), np.vstack([A, -A])
+    optimum = sg.minimize(f, constraints=[x.sum() == 3]).fun
+    for result in (
+        sg.minimize(f + sg.relu(both @ x - far), constraints=[x.sum() == 3]),
+        sg.minimize(sg.maximum(f, sg.max_entry(both @ x - far)), constraints=[x.sum() == 3]),
+        sg.minimize(f + far * abs(x.sum() - 3), max_iter=500),
+    ):
+        assert result.lower_bound <= optimum * (1 + 1e-9)
+        assert not result.success or result.fun == pytest.approx(optimum, rel=1e-5)
+
+
+def test_one_small_number_does_not_set_the_scale():
+    optimum = sg.minimize(sg.norm1(A @ x - b) + sg.norm_inf(x), constraints=[x.sum() >= 0]).fun
+    result = sg.minimize(sg.norm1(A @ x - 1e12 * b) + sg.norm_inf(x), constraints=[x.sum() >= 1e-3])
+    assert result.status == "optimal"
+    assert result.fun == pytest.approx(1e12 * optimum, rel=2e-6)
+
+
+def test_a_loose_limit_does_not_hide_a_contradiction():
+    result = sg.minimize(
+        sg.norm_inf(x), constraints=[x.sum() >= 1, 2 * x.sum() <= 1], bounds=(-1e20, 1e20)
+    )
+    assert result.status == "infeasible"
+
+
+def test_a_runaway_iterate_lifts_no_bound():
+    f = sg.maximum(sg.log_sum_exp(A @ x) + 0.1 * sg.norm_inf(x), x[0])
+    result = sg.minimize(f, constraints=LOOSE["rows"](1e30), max_iter=200)
+    assert result.lower_bound <= sg.minimize(f).fun + 1e-9
+
+
+def test_a_fall_along_a_curve_gets_no_bound():
+    t = sg.Variable(6)
+    result = sg.minimize(t[0], constraints=[t[0] ** 2 <= t[1]])
+    assert (result.success, result.lower_bound) == (False, -np.inf)
+
+
 def test_admm_with_a_step_is_the_textbooks():
     rho, z, u, expected = 2.0, np.zeros(5), np.zeros(5), []
     for _ in range(6):

@@ -41,6 +41,12 @@ def lagrangian(model: Model, z: Array, y: Array, argument: Array | None = None) 
     return inner(model.cost, z) + model.constant + inner(y, argument) - conjugates
 
 
+def doubt(model: Model, z: Array, y: Array) -> float:
+    """How far rounding can lift the Lagrangian of a balanced y. It grows with a runaway z."""
+    terms = np.abs(model.cost) @ np.abs(z) + np.abs(y) @ np.abs(model.argument(z))
+    return _BALANCED * float(terms + abs(model.constant))
+
+
 def imbalance(model: Model, y: Array, least_size: float) -> tuple[Array, float]:
     """Kᵀy + cost, and the size of the terms in it."""
     matrix = model.matrix

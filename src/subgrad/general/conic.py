@@ -49,8 +49,7 @@ def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
     y = np.zeros(scale.size)
     y[order] = solution.z
     point = program.restore(model.primal_size * np.array(solution.x), -energy * scale * y)
-    if all(np.isfinite(part).all() for part in point):
-        yield Iterate(*point, steps=max(solution.iterations, 1), rays=point)
+    yield Iterate(*point, steps=max(solution.iterations, 1), rays=point)
 
 
 def _arrange(program: Program) -> tuple[Array, list[Any]]:

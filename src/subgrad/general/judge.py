@@ -15,12 +15,15 @@ from subgrad.general import certificate, domains, real_form
 from subgrad.general.model import Iterate, Model
 from subgrad.methods.driver import State
 from subgrad.sets import Box, Set
-from subgrad.vectors import ROUNDING, inner, length
+from subgrad.vectors import ROUNDING, TOLERANCE, inner, length
 
 # What is this much smaller than its likely size counts as 0 when errors are made relative.
 _NEGLIGIBLE = 1e-6
 # The share of tol that exact zeros may cost.
 _TIDYING = 0.1
+# A bound this many likely values down may rest on multipliers that are mere rounding error, as
+# when the objective falls for ever along a curve.
+_VACUOUS = 1e9
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,12 @@ class Judge:
     def __init__(self, model: Model, tol: float) -> None:
         self.model, self.problem, self.tol = model, model.problem, tol
         self.size = self.problem.size * (2 - self.problem.real)
-        units = model.primal_size * model.basis[: self.size]
+        # These scales excuse errors, so too small is safe and too large is not.
+        primal_size = min(model.primal_size, model.least_size)
+        units = primal_size * model.basis[: self.size]
         self.units = units.reshape(-1, self.problem.size).max(axis=0)
-        self.likely_value = model.primal_size * model.dual_size * model.offset.size
+        self.least_slope = float(min(model.slopes_at(primal_size), default=1.0))
+        self.likely_value = primal_size * self.least_slope * model.offset.size
         terms = self.problem.objective.terms
         self.finite_part = Sum(
             [term for term in terms if term.h.finite],
@@ -73,7 +79,9 @@ class Judge:
     def weigh(self, model: Model, iterate: Iterate) -> Verdict:
         z, y = iterate.z, certificate.retract(model, iterate.y)
         state = replace(self.state(self._unpack(model.lifted(z)[: self.size])), dual=y)
-        miss, size = certificate.imbalance(model, y, _NEGLIGIBLE * model.dual_size)
+        miss, size = certificate.imbalance(
+            model, y, _NEGLIGIBLE * min(self.least_slope, model.dual_size)
+        )
         gap = abs(state.fun - certificate.lagrangian(model, z, y)) + abs(inner(miss, z))
         unbalanced = length(miss) / miss.size**0.5 / size
         return Verdict(model, iterate, state, gap, max(state.violation, unbalanced))
@@ -94,6 +102,10 @@ class Judge:
         """The verdict's state with a bound."""
         model, (z, y, *_), state = verdict.model, verdict.iterate, verdict.state
         bound, dual = certificate.lower_bound(model, z, y, factorise)
+        if (doubt := certificate.doubt(model, z, dual)) > TOLERANCE * self.likely_value:
+            bound -= doubt
+        if state.fun - bound > max(abs(state.fun), _VACUOUS * self.likely_value):
+            return state
         if state.violation and state.fun < bound - state.rounding:
             # It is outside the constraints by enough to matter to the objective.
             state = replace(

@@ -24,6 +24,8 @@ from subgrad.vectors import full, length
 
 # Below this many entries of x, a factorisation is quicker than transforms, and allows scaling.
 _FEWEST_FOR_TRANSFORMS = 10_000
+# A limit this many times farther than z need go, such as 1e20, stands for none.
+_OUT_OF_SIGHT = 1e9
 
 
 class Piece(NamedTuple):
@@ -111,34 +113,66 @@ class Model:
     @cached_property
     def primal_size(self) -> float:
         """How large an entry of z, or a scaled row, is likely to be."""
-        distances = [np.zeros(0)]
+        needs, limits = (np.concatenate([np.zeros(0), *parts]) for parts in self._distances)
+        sizes = np.concatenate([needs, limits[limits < self._horizon]])
+        # Where nothing else opposes a cost, it drives z to the limits, however far they are.
+        driven = _median(limits) if self.cost.any() else 0.0
+        return _median(sizes) or self._size_by_curvature or driven or 1.0
+
+    @cached_property
+    def least_size(self) -> float:
+        """The least size that any piece asks of z. A limit that 0 meets asks for none."""
+        sizes = [_median(needs) for needs in self._distances[0] if needs.size]
+        return min(sizes, default=self._size_by_curvature or 1.0)
+
+    @property
+    def _horizon(self) -> float:
+        return _OUT_OF_SIGHT * max(self.least_size, 1.0)
+
+    @cached_property
+    def _distances(self) -> tuple[list[Array], list[Array]]:
+        """From 0, piece by piece: to where z is drawn, and to the limits that only confine it."""
+        needs, limits = [], []
         for piece in self.pieces:
-            offset, region = self.offset[piece.rows], getattr(piece.h, "set", None)
-            if isinstance(piece.h, Indicator) and isinstance(region, Box):
-                away = [offset - end for end in region.ends]
-            elif isinstance(piece.h, Indicator) and np.ndim(getattr(region, "radius", ())) == 0:
-                away = [np.abs(offset) + getattr(region, "radius", 0.0) / piece.size**0.5]
-            else:
-                away = [offset]
-            distances += [np.abs(part) * self.row_scale[piece.rows] for part in away]
-        sizes = np.concatenate(distances)
-        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-        if sizes.size:
-            # A bound of 1e20 that stands for none must not count.
-            return float(np.sort(sizes)[(sizes.size - 1) // 2])
+            offset, scale = self.offset[piece.rows], self.row_scale[piece.rows]
+            region = piece.h.set if isinstance(piece.h, Indicator) else None
+            if isinstance(region, Box):
+                lower, upper = region.ends
+                beyond = np.array([lower - offset, offset - upper]) * scale
+                needs.append(beyond.ravel())
+                limits.append(-beyond[:, full(lower < upper, piece.size) > 0].ravel())
+                continue
+            sizes = np.abs(offset) * scale
+            if piece.h.finite and not np.any(piece.h.subgradient(offset)):
+                limits.append(sizes)  # A hinge that is flat at 0 is a soft limit.
+                continue
+            if isinstance(piece.h, Epigraph):
+                limits.append(offset[-1:] * scale[-1])
+                sizes[-1] = -offset[-1] * scale[-1]
+            elif np.ndim(radius := getattr(region, "radius", ())) == 0:
+                limits.append(sizes + scale * radius / piece.size**0.5)
+            needs.append(sizes)
+        return list(map(_positive, needs)), list(map(_positive, limits))
+
+    @property
+    def _size_by_curvature(self) -> float:
         bend = float(np.max(self.curvature / self.row_scale**2, initial=0.0))
-        return (length(self.cost) / self.cost.size**0.5 / bend if bend else 0.0) or 1.0
+        return length(self.cost) / self.cost.size**0.5 / bend if bend else 0.0
 
     @cached_property
     def dual_size(self) -> float:
         """How large an entry of y / row_scale is likely to be."""
-        total = length(self.cost) ** 2
+        return length(self.slopes_at(self.primal_size)) or 1.0
+
+    def slopes_at(self, size: float) -> Array:
+        """What the cost and each term add to `dual_size`, where the scaled rows have this size."""
+        slopes = [length(self.cost)]
         for piece in self.pieces:
             if piece.h.finite:
                 scale = self.row_scale[piece.rows]
-                slope = piece.h.subgradient(_alternating(piece.size) * self.primal_size / scale)
-                total += length(slope / scale) ** 2
-        return (total / max(self.offset.size, 1)) ** 0.5 or 1.0
+                slope = piece.h.subgradient(_alternating(piece.size) * size / scale)
+                slopes.append(length(slope / scale))
+        return _positive(np.array(slopes) / max(self.offset.size, 1) ** 0.5)
 
     @cached_property
     def weights(self) -> Array:
@@ -168,13 +202,21 @@ class Model:
         return replace(self, matrix=Matrix.of(columns), cost=cost, basis=basis, spectra=())
 
     def constraints_only(self) -> Model:
-        """The model with nothing left but its indicators."""
-        nothing = Support(Box.between(0.0, 0.0))
-        pieces = tuple(
-            piece if isinstance(piece.h, Indicator | Epigraph) else Piece.of(nothing, piece.rows)
-            for piece in self.pieces
-        )
+        """The model with nothing left but its indicators, less the bounds that stand for none."""
+        pieces = tuple(map(self._as_constraint, self.pieces))
         return replace(self, cost=np.zeros(self.cost.size), constant=0.0, pieces=pieces)
+
+    def _as_constraint(self, piece: Piece) -> Piece:
+        h, rows = piece.h, piece.rows
+        if isinstance(h, Indicator) and isinstance(h.set, Box):
+            offset, reach = self.offset[rows], self._horizon / self.row_scale[rows]
+            lower, upper = h.set.ends
+            lower = np.where(lower < offset - reach, -np.inf, lower)
+            upper = np.where(upper > offset + reach, np.inf, upper)
+            return Piece.of(Indicator(Box.between(lower, upper)), rows)
+        if isinstance(h, Indicator | Epigraph):
+            return piece
+        return Piece.of(Support(Box.between(0.0, 0.0)), rows)
 
     def scaled(self) -> Model:
         """The same model, equilibrated."""
@@ -258,6 +300,15 @@ def _typical_slope(h: Formula, offset: Array) -> float:
         level = abs(offset[-1]) or h.value(offset[:-1]) or 1.0
         return 2 * (level * float(np.mean(h.weights))) ** 0.5
     return length(full(h.subgradient(offset[:-1] + _alternating(size)), size)) or 1.0
+
+
+def _positive(sizes: Array) -> Array:
+    return sizes[(sizes > 0) & (sizes < np.inf)]
+
+
+def _median(sizes: Array) -> float:
+    """The lower one, and 0 if there are no sizes."""
+    return float(np.sort(sizes)[(sizes.size - 1) // 2]) if sizes.size else 0.0
 
 
 def _alternating(size: int) -> Array:

@@ -10,6 +10,7 @@ from subgrad.general import certificate
 from subgrad.general.judge import Judge, Verdict
 from subgrad.general.model import Iterate, Model
 from subgrad.methods.driver import Settings, State, States, Stop
+from subgrad.vectors import is_finite
 
 # A bound is sought once the estimated error is this share of tol. Newton's steps are few and
 # gain much each, so one more is well spent on the digits of x and on telling its zeros.
@@ -75,6 +76,8 @@ class Run:
         least, least_at, uncertified = inf, start, None
         arrival, bounded = inf, False
         for iterate in iterates:
+            if not (is_finite(iterate.z) and is_finite(iterate.y)):
+                break
             self.nit += iterate.steps
             last = self.nit >= self.max_iter
             if iterate.rays is None and not (watched or last):

@@ -123,3 +123,35 @@ def test_a_residual_of_the_wrong_sign_is_reported():
 def test_bad_input(answer, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sg.lagrangian_dual(lambda u: answer, 3, **options)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_multipliers_that_make_the_subproblem_unbounded_get_a_shorter_step(sign):
+    def subproblem(u):
+        if u[0] > 0.5:
+            return -sign * np.inf, [0.0]
+        return sign * (100 - abs(u[0] - 0.1)), [np.sign(0.1 - u[0])]
+
+    found = sg.lagrangian_dual(subproblem, 1, maximize=sign < 0)
+    assert found.success
+    assert found.bound == pytest.approx(sign * 100, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("written", "error", "message"),
+    [
+        (np.flatnonzero, ValueError, "one shape"),
+        (lambda x: {"x": x}, TypeError, "solution must be"),
+    ],
+)
+def test_a_solution_that_cannot_be_averaged_is_refused_at_once(written, error, message):
+    relaxed, calls = relaxation(*packing()[:3]), []
+
+    def subproblem(u):
+        calls.append(u)
+        value, residual, x = relaxed(u)
+        return value, residual, written(x)
+
+    with pytest.raises(error, match=message):
+        sg.lagrangian_dual(subproblem, 12)
+    assert len(calls) < 5

@@ -1,4 +1,4 @@
-"""The two refusals that are particular to convex calculus."""
+"""The errors that are particular to convex calculus."""
 
 
 class NotConvexError(ValueError):
@@ -7,3 +7,7 @@ class NotConvexError(ValueError):
 
 class NotExactError(ValueError, NotImplementedError):
     """The operation has no exact answer, and none is approximated in its place."""
+
+
+class TooFarError(ValueError):
+    """An oracle's value is +inf at the point, so a shorter step may still do."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from subgrad.arrays import Array
+from subgrad.errors import TooFarError
 from subgrad.methods.bundle.method import proximal_bundle
 from subgrad.methods.bundle.problem import Cut, Oracle, OracleProblem, most_models
 from subgrad.methods.bundle.solve import run
@@ -22,6 +23,9 @@ Subproblem = Callable[[Any], tuple[Any, ...]]
 
 _INFEASIBLE = (
     "The bound rises without limit: no average of solutions meets the relaxed constraints."
+)
+_UNBOUNDED_SUBPROBLEM = (
+    "The subproblem is unbounded at these multipliers. Give its variables bounds, however wide."
 )
 _NOT_CONCAVE = (
     "The answers of the subproblem contradict each other, so `bound` may be false. It must return "
@@ -143,6 +147,7 @@ class _Dual:
         self, parts: list[Subproblem], shape: Shape, free: Array, sign: float, single: bool
     ) -> None:
         self.parts, self.shape, self.free, self.sign, self.single = parts, shape, free, sign, single
+        self.solution_shapes: dict[int, Shape] = {}
         self.models = min(len(parts), most_models(free.size))
         self.oracles = [self._oracle(parts[k :: self.models]) for k in range(self.models)]
 
@@ -159,18 +164,33 @@ class _Dual:
         answer = part(shaped(u, self.shape))
         if not (isinstance(answer, tuple | list) and len(answer) in (2, 3)):
             raise TypeError("A subproblem must return (value, residual) or (value, residual, x).")
-        value = numbers(answer[0], "The subproblem's value", real=True)
+        value = numbers(answer[0], "The subproblem's value", real=True, infinite=True)
+        if np.any(self.sign * value == -math.inf):
+            raise TooFarError(_UNBOUNDED_SUBPROBLEM)
+        if np.isinf(value).any():
+            raise ValueError("The subproblem's value is infinite, so it has no feasible point.")
         residual = numbers(answer[1], "The subproblem's residual", real=True).flatten()
         if value.size != 1 or residual.size != u.size:
             raise ValueError(
                 f"A subproblem must return one value and {u.size} residuals, one for each "
                 f"multiplier; got {value.size} and {residual.size}."
             )
-        # Copied, since a solver may well write its next solution over this one.
-        x = answer[2] if len(answer) == 3 else None
-        if x is not None:
-            x = x.copy() if sparse.issparse(x) else np.array(x)
-        return value.item(), residual, x
+        return value.item(), residual, self._solution(part, answer[2] if len(answer) == 3 else None)
+
+    def _solution(self, part: Subproblem, x: Any) -> Any:
+        """A copy, since a solver may well write its next solution over this one.
+
+        It is checked now, or a mistake would only come to light when the whole run is over.
+        """
+        if x is None:
+            return None
+        x = x.copy() if sparse.issparse(x) else numbers(x, "The subproblem's solution").copy()
+        if x.shape != (first := self.solution_shapes.setdefault(id(part), x.shape)):
+            raise ValueError(
+                f"The subproblem's solutions are averaged, so they must all have one shape; got "
+                f"{first} and {x.shape}. Return a choice as an array of 0 and 1, not as indices."
+            )
+        return x
 
     def bound(self, result: Result, info: dict[str, Any]) -> LagrangianBound:
         cost, residual, x = math.nan, np.full(self.free.size, math.nan), None

@@ -75,7 +75,7 @@ class Problem:
     @cached_property
     def has_oracle(self) -> bool:
         """Whether a black box stands anywhere in the problem."""
-        return _has_oracle(self.whole)
+        return any(map(holds_oracle, self.whole.terms))
 
     def output(self, x: Array) -> Any:
         """A flat point as the caller sees it: in the variable's shape, or a float."""
@@ -152,12 +152,8 @@ def _box(bounds: Any) -> Set:
     return Box(*ends)
 
 
-def _has_oracle(total: Sum) -> bool:
-    for term in total.terms:
-        h = term.h
-        inside = (
-            h.pieces if isinstance(h, Maximum) else [h.function] if isinstance(h, Sublevel) else []
-        )
-        if isinstance(h, BlackBox) or any(map(_has_oracle, inside)):
-            return True
-    return False
+def holds_oracle(term: Term) -> bool:
+    """Whether the term is a black box, or has one inside."""
+    h = term.h
+    sums = h.pieces if isinstance(h, Maximum) else [h.function] if isinstance(h, Sublevel) else []
+    return isinstance(h, BlackBox) or any(holds_oracle(each) for f in sums for each in f.terms)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from subgrad.arrays import Array, Values
+from subgrad.errors import TooFarError
 from subgrad.formulas.base import Formula
 from subgrad.sets import Point, Set
 from subgrad.vectors import Shape, is_finite, shaped, show
@@ -37,6 +38,11 @@ class BlackBox(Formula):
             raise TypeError(
                 "An oracle must return a pair: the value, a number, and a subgradient, an array."
             ) from error
+        if value == math.inf:
+            raise TooFarError(
+                f"The oracle returned infinity in its value, at x = {show(z)}. If it is not "
+                "defined there, pass bounds= or constraints= to keep x where it is."
+            )
         if slope.size != z.size:
             raise ValueError(
                 f"The oracle's subgradient has {slope.size} entries, but x has shape {self.shape}."

@@ -162,7 +162,9 @@ def test_infeasible():
         [sg.norm2(x) <= 1, x.sum() >= 4],
         [sg.norm2(x) <= 1, sg.norm2(x - 1) <= 1],
     ):
-        assert sg.minimize(f, constraints=constraints).status == "infeasible"
+        result = sg.minimize(f, constraints=constraints)
+        assert (result.status, result.fun, result.lower_bound) == ("infeasible", np.inf, -np.inf)
+        assert result.nit >= 0
 
 
 def test_cuts_that_contradict_convexity_are_reported_and_prove_nothing():
@@ -217,6 +219,18 @@ def test_an_overflow_shortens_the_step():
     assert sg.minimize(sg.oracle(steep), 0.0).fun == pytest.approx(2 - 3 * np.log(3), rel=1e-6)
     with pytest.raises(ValueError, match="bounds="):
         sg.minimize(sg.oracle(lambda t: (t if t >= 1 else np.inf, 1.0)), 2.0)
+
+
+@pytest.mark.parametrize("name", ["bundle", "r_algorithm"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_overflow_is_survived_in_any_form_and_place(name, nested):
+    def steep(t):
+        with np.errstate(over="ignore"):
+            return [np.array(np.expm1(1e4 * t) - 3e4 * t), 1e4 * np.exp(1e4 * t) - 3e4]
+
+    t = sg.Variable()
+    f = sg.maximum(sg.oracle(steep, t), t - 9) if nested else sg.oracle(steep, t)
+    assert sg.minimize(f, method=name).fun == pytest.approx(2 - 3 * np.log(3), rel=1e-6)
 
 
 def test_an_oracle_in_a_constraint_is_called_once_a_step():

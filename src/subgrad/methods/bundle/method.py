@@ -11,10 +11,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from subgrad.errors import TooFarError
 from subgrad.methods.bundle.accuracy import Accuracy
 from subgrad.methods.bundle.euclidean import Euclidean
 from subgrad.methods.bundle.model import DisprovedError, Model, Point, Proposal, first_point
-from subgrad.methods.bundle.problem import OracleProblem, TooFarError
+from subgrad.methods.bundle.problem import OracleProblem
 from subgrad.methods.bundle.step_control import StepControl
 from subgrad.methods.bundle.subproblem import InfeasibleError
 from subgrad.methods.bundle.variable_metric import VariableMetric

@@ -31,10 +31,6 @@ def most_models(variables: int) -> int:
     return most_rows(variables) // _ROWS_PER_MODEL
 
 
-class TooFarError(ValueError):
-    """The oracle's value is +inf at the point, so a shorter step may still do."""
-
-
 class Cut(NamedTuple):
     """An oracle's answer. The `witness` holds arrays, or None, to be averaged as the cuts are."""
 

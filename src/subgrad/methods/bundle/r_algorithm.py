@@ -13,6 +13,7 @@ from collections import deque
 import numpy as np
 
 from subgrad.arrays import Array
+from subgrad.errors import TooFarError
 from subgrad.methods.bundle.accuracy import Accuracy
 from subgrad.methods.bundle.method import proximal_bundle
 from subgrad.methods.bundle.model import Point, evaluate
@@ -50,7 +51,11 @@ def r_algorithm(problem: OracleProblem, tol: float) -> States:
             stride *= _LONGER if strides > _STRIDES_BEFORE_LONGER else 1.0
             x = x - stride * direction
             inside, signs = _folded(x, problem)
-            point, calls = evaluate(problem, inside), calls + 1
+            calls += 1
+            try:
+                point = evaluate(problem, inside)
+            except TooFarError:  # The bundle method knows how to retreat.
+                return (yield from proximal_bundle(problem, tol, [first, best, *recent], calls))
             slope = signs * point.slope
             recent.append(point)
             if point.fun < best.fun:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from subgrad.arrays import Array
@@ -40,11 +41,13 @@ def run(states: States, name: str, settings: Settings, output: Callable[[Array],
             status="stalled",
             message=str(error),
             method=name,
-            nit=result.nit,
+            nit=result.nit + 1,
             nfev=result.nfev + 1,
             history=history,
             info={"disproved": True},
         )
+    if result.status == "infeasible":
+        return replace(result, fun=math.inf, lower_bound=-math.inf, nit=max(result.nit, 0), info={})
     if "aggregate_subgradient" in result.info:
         result.info["aggregate_subgradient"] = output(result.info["aggregate_subgradient"])
     return result

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,10 @@ from scipy import sparse
 
 from subgrad.arrays import Array
 from subgrad.errors import NotConvexError
-from subgrad.formulas import BlackBox, Indicator, Sublevel, Sum, Term
+from subgrad.formulas import Indicator, Sublevel, Sum, Term
 from subgrad.methods.bundle.extent import polyhedron_radius, term_radius
-from subgrad.methods.bundle.problem import Cut, Linear, OracleProblem, TooFarError, most_models
-from subgrad.problem import Problem, _has_oracle
+from subgrad.methods.bundle.problem import Cut, Linear, OracleProblem, most_models
+from subgrad.problem import Problem, holds_oracle
 from subgrad.sets import AffineSet, Box, Halfspace, Point, Simplex
 from subgrad.vectors import full, inner, length, number
 
@@ -51,8 +50,8 @@ def translate(problem: Problem, radius: float | None) -> OracleProblem:
         upper=sides.upper,
         inequalities=_stacked(sides.inequalities),
         equalities=_stacked(sides.equalities),
-        known_limits=[in_reals(_excess(term)) for term in curved if not _is_costly(term)],
-        oracle_limits=[in_reals(_excess(term)) for term in curved if _is_costly(term)],
+        known_limits=[in_reals(_excess(term)) for term in curved if not holds_oracle(term)],
+        oracle_limits=[in_reals(_excess(term)) for term in curved if holds_oracle(term)],
         strong_convexity=sum(
             float(np.min(term.h.curvature[0])) for term in f.terms if term.map.is_identity
         ),
@@ -75,31 +74,10 @@ def as_reals(vector: Array, dtype: Any) -> Array:
     return np.ascontiguousarray(vector, dtype).view(float)
 
 
-def _is_costly(term: Term) -> bool:
-    return _has_oracle(Sum([term], np.zeros(0)))
-
-
-def _watched(term: Term) -> Term:
-    """The term, but an oracle that overflows raises an error from which the method can recover."""
-    if not isinstance(box := term.h, BlackBox):
-        return term
-
-    def fun(x: Any) -> Any:
-        answer = box.fun(x)
-        if isinstance(answer, tuple) and isinstance(answer[0], Real) and answer[0] == math.inf:
-            raise TooFarError(
-                "The oracle returned infinity in its value. If it is not defined everywhere, "
-                "pass bounds= or constraints= to keep x where it is."
-            )
-        return answer
-
-    return Term(replace(box, fun=fun), term.map, term.offset)
-
-
 def _split(f: Sum) -> tuple[list[Sum], list[Sum]]:
     """The terms with oracles and those without, in as many models as there is room for."""
-    costly = [_watched(term) for term in f.terms if _is_costly(term)]
-    known = [term for term in f.terms if not _is_costly(term)]
+    costly = [term for term in f.terms if holds_oracle(term)]
+    known = [term for term in f.terms if not holds_oracle(term)]
     if not costly:
         costly, known = known, []
     room, nothing = most_models(f.size), np.zeros_like(f.linear)

@@ -26,6 +26,8 @@ _STEPS = np.arange(_WINDOW - 1)
 # A Newton step that overshoots is quartered at most this many times.
 _MAX_SHORTENINGS = 12
 _MAX_NEWTON_STEPS = 50
+# A drift is followed for this many sweeps' worth, one leap after another while they help.
+_LEAPS = 8, 24, 72, 216, 648
 # Trackers may round in single precision, so slopes are taken afresh after this much reduction.
 _FINEST_REDUCTION = 1e-4
 
@@ -84,7 +86,13 @@ class Sweeper:
             if converged:
                 break
             _extrapolate(self._history, model.diagonal, self._overlaps, _STEPS, descent.proposal)
-            _try_proposal(tracker, trial, descent, groups)
+            if not _try_proposal(tracker, trial, descent, groups):
+                # Steps that hardly shrink are a drift, as between nearly equal columns: follow it.
+                drift = self._history[-1] - self._history[-2]
+                for leap in _LEAPS:
+                    np.add(coefs, leap * drift, out=descent.proposal)
+                    if not _try_proposal(tracker, trial, descent, groups):
+                        break
             if model.sweeps - last_newton >= (price := newton_price(model, coefs)):
                 # Like the active-set method, go on at once from a step that a kink cut short.
                 for _ in range(1 + int(min(model.sweeps / (price + 1), _MAX_NEWTON_STEPS))):

@@ -5,12 +5,12 @@ A tour is a 1-tree in which every city has degree 2. Relaxing the degrees leaves
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 
 import subgrad as sg
 
 cities = np.random.default_rng(0).uniform(0, 1000, (80, 2))
-distances = distance_matrix(cities, cities)
+distances = cdist(cities, cities)
 
 
 def least_one_tree(multipliers):

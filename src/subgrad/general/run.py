@@ -9,7 +9,7 @@ from math import inf, nan
 from subgrad.general import certificate
 from subgrad.general.judge import Judge, Verdict
 from subgrad.general.model import Iterate, Model
-from subgrad.methods.driver import Settings, State, States, Stop
+from subgrad.methods.driver import UNBOUNDED, Settings, State, States, Stop
 from subgrad.vectors import is_finite
 
 # A bound is sought once the estimated error is this share of tol. Newton's steps are few and
@@ -29,7 +29,6 @@ _SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000
 _NEAR_ZERO, _ZERO = 1e-6, 1e-12
 
 INFEASIBLE = Stop("infeasible", "The constraints contradict each other. Loosen or drop one.")
-UNBOUNDED = Stop("unbounded", "The objective falls without limit. Add a constraint or a penalty.")
 
 
 class Run:

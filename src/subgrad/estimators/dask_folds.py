@@ -40,9 +40,12 @@ class DrawnFolds:
     n_splits: int = 5
     seed: int = 0
 
+    def fold_of(self, numbers: Array) -> Array:
+        """The fold that tests each of the rows with these numbers."""
+        return np.floor(self.n_splits * uniform(numbers, stream=2 * self.seed + 2))
+
     def _members(self, fold: int, first: int, block: Block) -> Array:
-        draws = uniform(np.arange(first, first + len(block.y)), stream=2 * self.seed + 2)
-        return (np.floor(self.n_splits * draws) == fold).view(np.uint8)
+        return (self.fold_of(np.arange(first, first + len(block.y))) == fold).view(np.uint8)
 
 
 @dataclass(frozen=True)

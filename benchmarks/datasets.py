@@ -44,13 +44,32 @@ def sparse(name: str, *, text: bool = True, target: str = "y") -> Source:
     return load
 
 
+def one_hot(rows: int, levels: tuple[int, ...]) -> Source:
+    """CSR dummy columns for categories whose levels grow rarer by Zipf's law; a tenth matter."""
+
+    def load(folder: Path) -> tuple[sp.csr_matrix, np.ndarray]:
+        rng = np.random.default_rng(0)
+        codes = [np.floor(count ** rng.random(rows)).astype(int) - 1 for count in levels]
+        X = sp.hstack([sp.eye(n, format="csr")[c] for n, c in zip(levels, codes, strict=True)])
+        effects = rng.standard_normal(X.shape[1]) * (rng.random(X.shape[1]) < 0.1)
+        return sp.csr_matrix(X), X @ effects + rng.standard_normal(rows)
+
+    return load
+
+
 def made_up(
-    rows: int, columns: int, *, correlation: float = 0.6, target: str = "normal", block: int = 1
+    rows: int,
+    columns: int,
+    *,
+    correlation: float = 0.6,
+    target: str | int = "normal",
+    block: int = 1,
 ) -> Source:
     """Standardised Gaussian columns, each correlated with its neighbour; 50 at most matter.
 
     Those come in runs of `block`. The signal has three times the spread of the noise, which is
-    "normal" or "heavy"-tailed; "binary" draws ±1 from the logistic model instead.
+    "normal" or "heavy"-tailed; "binary" draws ±1 from the logistic model instead, and a number
+    draws that many classes from the multinomial one.
     """
 
     def load(folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +77,11 @@ def made_up(
         shocks = rng.standard_normal((rows, columns))
         X = standardise(lfilter([1], [1, -correlation], shocks, axis=1))
         matters = rng.permutation(columns // block) < min(50, columns // 2) // block
+        if isinstance(target, int):
+            scores = 3 * standardise(
+                X @ (matters[:, None] * rng.standard_normal((columns, target)))
+            )
+            return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1).astype(float)
         signal = 3 * standardise(X @ (np.repeat(matters, block) * rng.standard_normal(columns)))
         if target == "binary":
             return X, np.where(rng.random(rows) < expit(signal), 1.0, -1.0)

@@ -14,7 +14,8 @@ from benchmarks.workloads import Contender, Measured, decades, ours
 _THREADS = [{"threads": 1}, {"threads": 2}]
 _LEAD_INS = [{"lead_in": 0}, {"lead_in": 8}]  # Path solvers may reach a lone alpha sooner by steps.
 _GLMNET = """
-    glmnet(X, y, family, alpha = l1_ratio, standardize = FALSE,
+    glmnet(X, y, family, alpha = l1_ratio, standardize = FALSE, weights = weights,
+           lower.limits = if (positive) 0 else -Inf,
            lambda = c(alphas[1] * 1.5^rev(seq_len(lead_in)), alphas),
            control = list(thresh = tol, maxit = 1e7, fdev = 0, devmax = 1))"""
 _GLMNET_ANSWER = """
@@ -29,6 +30,10 @@ _CV_GLMNET = f"""
 def _r_variables(problem: Problem) -> dict:
     family = {"squared": "gaussian", "logistic": "binomial"}.get(problem.loss, problem.loss)
     data = {"X": problem.X, "y": problem.y, "alphas": problem.alphas}
+    data |= {
+        name: getattr(problem, name)
+        for name in ("weights", "positive")
+    }
     return data | {"l1_ratio": problem.l1_ratio, "family": family, "lead_in": 0}
 
 
@@ -59,6 +64,12 @@ GLMNET = _glmnet(_GLMNET)
 ADELIE = _peer("adelie", solvers.adelie, decades(4, 15), python="ADELIE", tunings=_THREADS)
 ADELIE_GRAM = _peer("adelie (Gram)", solvers.adelie_gram, decades(4, 15), python="ADELIE")
 SKLEARN = _peer("scikit-learn", solvers.scikit_learn, decades(1, 10))
+RIDGE = Contender(
+    "scikit-learn",
+    solvers.scikit_learn_ridge,
+    decades(2, 8),
+    settings=[{"solver": name} for name in ("cholesky", "sparse_cg", "lsqr")],
+)
 CELER = _peer("celer", solvers.celer, decades(1, 10))
 SKGLM = _peer("skglm", solvers.skglm, decades(1, 10), startup=45.0)
 LIBLINEAR = Contender(

@@ -21,6 +21,7 @@ def subgrad(problem: Problem, tol: float) -> tuple:
     import subgrad as sg
 
     alpha, options, values = problem.alphas[0], {"tol": tol}, problem.alphas
+    options["positive"] = problem.positive
     if problem.loss in ("logistic", "multinomial"):
         values = problem.Cs
         model = sg.LogisticRegression(C=values[0], l1_ratio=problem.l1_ratio, **options)
@@ -28,12 +29,16 @@ def subgrad(problem: Problem, tol: float) -> tuple:
         model = sg.HuberRegression(delta=HUBER_DELTA, alpha=alpha, **options)
     elif problem.group_size > 1:
         groups = np.arange(problem.X.shape[1]) // problem.group_size
-        model = sg.GroupLasso(alpha=alpha, groups=groups, **options)
+        model = sg.GroupLasso(
+            alpha=alpha, groups=groups, group_ratio=problem.group_ratio, **options
+        )
     else:
         model = sg.ElasticNet(alpha=alpha, l1_ratio=problem.l1_ratio, **options)
     if len(values) == 1:
         return _fit(model, problem)
-    path = sg.regularization_path(model, problem.X, problem.y, values)
+    path = sg.regularization_path(
+        model, problem.X, problem.y, values, sample_weight=problem.weights
+    )
     return path.coefs.reshape(len(values), -1), path.intercepts
 
 
@@ -48,10 +53,10 @@ def adelie(problem: Problem, tol: float, lead_in: int = 0, threads: int = 1) -> 
 
     X, y, alphas = problem.X, problem.y, problem.alphas
     logistic = problem.loss == "logistic"
-    glm = ad.glm.binomial((y > 0).astype(X.dtype)) if logistic else ad.glm.gaussian(y)
+    family, y = (ad.glm.binomial, (y > 0).astype(X.dtype)) if logistic else (ad.glm.gaussian, y)
     state = ad.grpnet(
         ad.matrix.sparse(X, n_threads=threads) if sp.issparse(X) else X,
-        glm,
+        family(y, weights=problem.weights),
         groups=np.arange(0, X.shape[1], problem.group_size),
         alpha=problem.l1_ratio,
         lmda_path=np.r_[alphas[0] * 1.5 ** np.arange(lead_in, 0, -1), alphas].astype(X.dtype),
@@ -98,10 +103,17 @@ def scikit_learn(problem: Problem, tol: float) -> tuple:
 
     gram = not sp.issparse(problem.X) and problem.X.shape[0] > 20 * problem.X.shape[1]
     options = {"l1_ratio": problem.l1_ratio, "tol": tol, "max_iter": _ENOUGH, "precompute": gram}
+    options["positive"] = problem.positive
     if len(problem.alphas) == 1:
         return _fit(ElasticNet(problem.alphas[0], **options), problem)
     options |= {"alphas": problem.alphas, "copy_X": False}
     return _centred(lambda X, y: enet_path(X, y, **options)[1], problem)
+
+
+def scikit_learn_ridge(problem: Problem, tol: float, solver: str) -> tuple:
+    from sklearn.linear_model import Ridge
+
+    return _fit(Ridge(problem.alphas[0] * len(problem.y), tol=tol, solver=solver), problem)
 
 
 def scikit_learn_cv(problem: Problem, tol: float, threads: int = 1) -> None:
@@ -125,6 +137,7 @@ def celer(problem: Problem, tol: float) -> tuple:
 
     size, alphas = problem.group_size, problem.alphas * problem.group_size**0.5
     options = {"tol": tol, "max_iter": 1000, "prune": True, "l1_ratio": problem.l1_ratio}
+    options["positive"] = problem.positive
     if len(alphas) == 1 and size == 1:
         return _fit(celer.ElasticNet(alphas[0], **options), problem)
     options |= {"pb": "grouplasso", "groups": size} if size > 1 else {"pb": "lasso"}
@@ -152,20 +165,37 @@ def skglm(problem: Problem, tol: float) -> tuple:
         parts = skglm.datafits.Huber(HUBER_DELTA), skglm.penalties.L1(alphas[0])
         solver = skglm.solvers.AndersonCD(**options)
         return _fit(skglm.GeneralizedLinearEstimator(*parts, solver), problem)
+    if problem.group_ratio < 1:
+        return _centred(lambda X, y: _skglm_sparse_groups(problem, X, y, options), problem)
     if problem.loss == "logistic":
         model = skglm.SparseLogisticRegression(l1_ratio=problem.l1_ratio, **options)
     elif size > 1:
         model = skglm.GroupLasso(size, **options)
     else:
-        model = skglm.ElasticNet(l1_ratio=problem.l1_ratio, **options)
+        model = skglm.ElasticNet(l1_ratio=problem.l1_ratio, positive=problem.positive, **options)
         if len(alphas) > 1:
             coefs = model.path(problem.X, problem.y, alphas)[1]
             return coefs[:-1].T, coefs[-1]
     return _fit_each(model.set_params(warm_start=True), "alpha", alphas, problem)
 
 
+def _skglm_sparse_groups(problem: Problem, X: Any, y: Any, options: dict) -> np.ndarray:
+    from skglm import datafits, penalties, solvers, utils
+
+    size, ratio, width = problem.group_size, problem.group_ratio, X.shape[1]
+    members, starts = utils.data.grp_converter(size, width)
+    weights = np.full(width // size, ratio * size**0.5), np.full(width, 1 - ratio)
+    solver = solvers.GroupBCD(ws_strategy="fixpoint", **options)
+    datafit, coefs = datafits.QuadraticGroup(starts, members), [np.zeros(width)]
+    for alpha in problem.alphas:
+        penalty = penalties.WeightedL1GroupL2(alpha, *weights, starts, members)
+        coefs.append(solver.solve(X, y, datafit, penalty, coefs[-1].copy(), X @ coefs[-1])[0])
+    return np.transpose(coefs[1:])
+
+
 def _fit(model: Any, problem: Problem) -> tuple:
-    model.fit(problem.X, problem.y)
+    weights = {} if problem.weights is None else {"sample_weight": problem.weights}
+    model.fit(problem.X, problem.y, **weights)
     return model.coef_.copy(), np.copy(model.intercept_)
 
 

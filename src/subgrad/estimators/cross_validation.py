@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from numbers import Integral
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from subgrad.estimators.dask_folds import DaskFolds
 
 Rule = Literal["min", "1se"]
+FoldData = Callable[[int], tuple[Any, Any, Any] | None]
 
 # Up to this many entries, folds are fitted side by side. Beyond, one fit can use every core, and
 # memory is dearer.
@@ -46,17 +48,26 @@ class CrossValidated(BaseEstimator, ABC):
     rule: Rule
 
     @serial_blas
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        fold_data: FoldData | None = None,
+    ) -> Self:
         """Score every value on every fold, then fit all rows at the best.
 
-        `groups` labels the rows, for a splitter such as `GroupKFold`.
+        `groups` labels the rows, for a splitter such as `GroupKFold`. If preprocessing learned
+        from the rows, `fold_data(k)` can return X, y and the weights of all of them as split k's
+        training rows alone would prepare them, or None where that changes nothing.
         """
         if self.rule not in ("min", "1se"):
             raise ValueError(f'rule must be "min" or "1se", not {self.rule!r}.')
         best = None
         for model in self._candidates():
             search = _Search(
-                self, model, X, y, sample_weight, groups, best.splits if best else None
+                self, model, X, y, sample_weight, groups, best.splits if best else None, fold_data
             )
             if best is None or search.means.max() > best.means.max():
                 best = search
@@ -118,8 +129,9 @@ class _Search:
         sample_weight: Any,
         groups: Any,
         splits: list[Any] | None,
+        fold_data: FoldData | None,
     ) -> None:
-        self.model, self._scoring = model, owner.scoring
+        self.model, self._scoring, self._fold_data = model, owner.scoring, fold_data
         self.problems = model._problems(model._data(X, y, sample_weight))
         self._given = X, y, sample_weight
         values, count, ratio = owner._grid()
@@ -179,18 +191,25 @@ class _Search:
             each(fit, len(folds) + 1, at_once)
 
     def _score_fold(self, fold: int) -> Array:
-        problems = self.model._problems(self._folds.training(fold))
+        folds, given = self._folds, self._fold_data and self._fold_data(fold)
+        if given:
+            whole = replace(self.problems[0], data=fresh_model(self.model)._data(*given))
+            folds = type(folds)(whole, self.splits, len(self.values))
+        problems = self.model._problems(folds.training(fold))
         path = self.model._solve(problems, self.values)
         if self._scoring is not None:
-            return self._apply_scorer(problems, path, fold)
+            return self._apply_scorer(
+                problems, path, *folds.held_out_rows(fold, self.model, given or self._given)
+            )
         losses = partial(self.model._held_out_losses, self.problems[0].loss)
-        return -self._folds.held_out_losses(fold, path, losses)
+        return -folds.held_out_losses(fold, path, losses)
 
-    def _apply_scorer(self, problems: list[Problem], path: Path, fold: int) -> Array:
+    def _apply_scorer(
+        self, problems: list[Problem], path: Path, fitted: Any, X: Any, y: Any, weights: Any
+    ) -> Array:
         from sklearn.metrics import check_scoring  # slow to import
 
         scorer = check_scoring(self.model, self._scoring)
-        fitted, X, y, weights = self._folds.held_out_rows(fold, self.model, self._given)
         weighted = {} if weights is None else {"sample_weight": weights}
         scores = np.empty(len(self.values))
         for index, value in enumerate(self.values):

@@ -14,6 +14,9 @@ from subgrad.general.metric import Metric
 
 Solve: TypeAlias = Callable[[Array], Array]
 
+# Near the end the sparse part is almost singular, and Woodbury's formula alone keeps six digits.
+_REFINEMENTS = 2
+
 
 class System:
     """`solve` is v ↦ (Kᵀ W K)⁻¹ v."""
@@ -65,6 +68,7 @@ class Bordered(System):
         np.divide(pull[rows], roots, out=own[:count], where=roots > 0)
         pull[rows[roots > 0]] = 0.0
         dz, along = self._solve(-miss - self.matrix.adjoint(pull), self.signs * own)
+        dz, along = self._refined(dz, along, self.signs * own)
         da = self.matrix.apply(dz)
         weighted = weights * da
         weighted[rows] = roots * along[:count]
@@ -73,6 +77,14 @@ class Bordered(System):
             amounts[self.bends] = along[count:]
             weighted += bends.combined(amounts, da.size)
         return dz, da, pull + weighted
+
+    def _refined(self, z: Array, u: Array, own: Array) -> tuple[Array, Array]:
+        """`_solve` meets its first equation by construction. All its error is in the second."""
+        for _ in range(_REFINEMENTS):
+            left = own + blas.dgemv(1.0, self.border.T, z, trans=1) - self.signs * u
+            more = lapack.dgetrs(self.factors, self.pivots, left)[0]
+            z, u = z - blas.dgemv(1.0, self.images, more), u + more
+        return z, u
 
     def _solve(self, v: Array, own: Array) -> tuple[Array, Array]:
         """z and u, with S z + Uᵀ u = v and signs · u = U z + own."""

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.ndimage import gaussian_filter
 from scipy.optimize import isotonic_regression, linprog
 from scipy.sparse.linalg import LinearOperator
 
@@ -57,12 +58,9 @@ def test_norms_and_budgets_of_dense_rows(shape):
     limits = [sg.norm1(x) <= 8, sg.relu(A @ x) <= 30, sg.norm2(x) <= 2 + x[2]]
     g = cp.norm2(A @ v - b) + cp.sum(cp.norm(cp.reshape(v, (-1, 4), order="C"), axis=1))
     theirs = [cp.norm1(v) <= 8, cp.sum(cp.pos(A @ v)) <= 30, cp.norm2(v) <= 2 + v[2]]
-    optimum = cvxpy_optimum(g, theirs)
-    assert_proved(sg.minimize(f, constraints=limits), optimum)
-    # The wide normal equations give out near 1e-6, where rounding decides if Clarabel is needed.
-    unaided = sg.minimize(f, constraints=limits, tol=1e-5)
-    assert_proved(unaided, optimum, rel=2e-5)
-    assert unaided.info["methods"] == ["interior_point"]
+    result = sg.minimize(f, constraints=limits, tol=1e-8)
+    assert_proved(result, cvxpy_optimum(g, theirs))
+    assert result.info["methods"] == ["interior_point"]
 
 
 def test_chebyshev_fit_and_its_multipliers():
@@ -230,3 +228,19 @@ def test_a_badly_scaled_smooth_model_is_finished_after_fista():
     assert_proved(result, cvxpy_optimum(cp.sum_squares(A @ v - b) + cp.norm_inf(v) / 100))
     assert result.info["methods"][0] == "fista"
     assert len(result.history.x) == len(result.history.step) + 1 == result.nit + 1
+
+
+def test_deblurring_under_a_sign_constraint_is_proved():
+    def blur(v):
+        return gaussian_filter(v.reshape(72, 72), 0.7).ravel()
+
+    rng, x = np.random.default_rng(0), sg.Variable((72, 72))
+    image = np.kron(rng.random((4, 4)) > 0.5, np.ones((18, 18)))
+    B = LinearOperator((x.size, x.size), blur, blur, dtype=float)
+    f = (
+        sg.sum_squares(B @ x - blur(image) - rng.normal(0, 0.1, x.size))
+        + sg.total_variation(x) / 20
+    )
+    result = sg.minimize(f, bounds=(0, None), tol=1e-3)
+    assert (result.status, result.info["methods"]) == ("optimal", ["primal_dual"])
+    assert result.lower_bound <= f(sg.minimize(f, bounds=(0, None), tol=0, max_iter=600).x)

@@ -25,6 +25,8 @@ _BALANCED = 16 * EPS
 _ROUNDS, _REFINEMENTS = 5, 4
 # Entries with no room get this share of the most, which keeps the system regular.
 _LEAST_ROOM = 1e-11
+# Conjugate gradients need more, and what then leaves the domain is scaled back.
+_LENIENT_ROOM = 0.03
 # Past this many flops, about a minute, a repair uses conjugate gradients.
 _DEAREST_FACTORISATION = 2e12
 _CG_ACCURACY, _CG_STEPS = 1e-6, 150
@@ -100,13 +102,14 @@ def _room(model: Model, y: Array, lenient: bool) -> Metric:
     scale = model.row_scale
     reach = float(np.abs(y / scale).max()) or model.dual_size
     parts = [
-        (p.rows, Metric(reach * scale[p.rows] ** 2))
-        if lenient and domains.surrounds_zero(p.domain)
-        else (p.rows, domains.freedom(p.domain, y[p.rows], scale[p.rows], reach))
-        for p in model.pieces
+        (p.rows, domains.freedom(p.domain, y[p.rows], scale[p.rows], reach)) for p in model.pieces
     ]
-    metric = Metric.joined(parts, y.size)
-    return metric._replace(weights=metric.weights + _LEAST_ROOM * reach * scale**2)
+    metric, least = Metric.joined(parts, y.size), np.full(y.size, _LEAST_ROOM)
+    if lenient:
+        # Scaling cannot take back a step out of a cone, however small.
+        for piece in model.pieces:
+            least[piece.rows] = _LENIENT_ROOM * domains.surrounds_zero(piece.domain)
+    return metric._replace(weights=metric.weights + least * reach * scale**2)
 
 
 def _system(model: Model, metric: Metric, factorise: bool) -> System:

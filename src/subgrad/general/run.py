@@ -21,7 +21,7 @@ _TIDYING_AIM = 1e-5
 _RETRY = 0.3
 # A first-order method that is within tol by its own estimate goes on for a proof, to this multiple
 # of its steps so far: the first if it has found no bound, and the second if one is closing in.
-_OVERTIME = (1.5, 5.0)
+_OVERTIME = (1.5, 25.0)
 # A method has run into rounding if its error has not fallen in this many steps, and for a
 # first-order one, in the second half of its run.
 _SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000

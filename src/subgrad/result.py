@@ -6,11 +6,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from subgrad.arrays import Array, Values
 
 Status = Literal[
     "optimal", "converged", "max_iter", "stalled", "stopped", "diverged", "unbounded", "infeasible"
 ]
+# A longer x prints as its first and last few entries.
+_ENTRIES_SHOWN = 12
 
 
 def proves_optimal(fun: Values, gap: Values, tol: float, rounding: Values = 0.0) -> Values:
@@ -28,7 +32,7 @@ class History:
     lower_bound: Array
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """The best point found, with `lower_bound <= optimum <= fun`.
 
@@ -54,14 +58,22 @@ class Result:
     x: Any
     fun: float
     lower_bound: float = -math.inf
-    dual: Any = field(default=None, repr=False)
+    dual: Any = None
     status: Status
     message: str
     method: str
     nit: int = 0
     nfev: int = 0
-    history: History | None = field(default=None, repr=False)
-    info: dict[str, Any] = field(default_factory=dict, repr=False)
+    history: History | None = None
+    info: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        x = np.array2string(np.asarray(self.x), threshold=_ENTRIES_SHOWN)
+        return (
+            f"Result(status={self.status!r}, fun={self.fun:.10g}, gap={self.gap:.2g}, "
+            f"method={self.method!r}, nit={self.nit},\n       x={' '.join(x.split())},\n"
+            f"       message={self.message!r})"
+        )
 
     @property
     def gap(self) -> float:

@@ -104,3 +104,28 @@ def test_subgradient_methods_come_close(loss):
         assert (result.lower_bound > -np.inf) == bool(options)
     result = sg.minimize(f, constraints=constraints, method="stochastic_subgradient", batch_size=8)
     assert result.fun <= optimum + 0.02 * (1 + abs(optimum))
+
+
+@pytest.mark.parametrize("step", [None, 0.5, 0.3, sg.steps.Harmonic(1)])
+def test_a_radius_that_the_iterates_disprove_proves_nothing(step):
+    t = sg.Variable()
+    result = sg.minimize(abs(t - 10) + 1, method="subgradient", radius=1, step=step, record=True)
+    assert (result.status, result.lower_bound) == ("stalled", -np.inf)
+    assert "radius" in result.message
+    assert np.all(result.history.lower_bound == -np.inf)
+
+
+def test_a_true_radius_still_proves():
+    x = sg.Variable(2)
+    result = sg.minimize(sg.norm1(x - [3, 4]) + 10, method="subgradient", radius=5, tol=1e-2)
+    assert result.status == "optimal"
+    assert result.lower_bound <= 10
+
+
+@pytest.mark.parametrize("method", ["fista", "newton"])
+@pytest.mark.parametrize("x0", [None, [5.0, -3.0, 1.0]])
+def test_separable_classes_have_no_minimiser(method, x0):
+    X, x = np.random.default_rng(0).normal(size=(40, 3)), sg.Variable(3)
+    f = sg.logistic(np.sign(X @ [1, 2, -1]) * (X @ x))
+    assert sg.minimize(f, x0, method=method).status == "unbounded"
+    assert sg.minimize(f + 1e-6 * sg.sum_squares(x), x0, method=method).status == "optimal"

@@ -1,8 +1,10 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
+import subgrad as sg
 from subgrad.methods.driver import Settings, State, Stop, drive
 
 
@@ -76,3 +78,9 @@ def test_no_gap_is_named_at_an_infeasible_point():
     message = drive(states, "replay", Settings(max_iter=0)).message
     assert "does not meet the constraints" in message
     assert "gap" not in message
+
+
+def test_a_result_prints_briefly():
+    shown = repr(sg.minimize(sg.norm2(sg.Variable((30, 30)) - np.pi)))
+    assert "optimal" in shown
+    assert len(shown) < 800

@@ -1,6 +1,6 @@
 """The sums whose prox is exact, and their conjugates.
 
-A sum qualifies if, entry by entry, it is a square, a kink and bounds, together with terms on
+A sum qualifies if, entry by entry, it is a square, kinks and bounds, together with terms on
 separate entries. These facts then compose the prox from the parts':
 
 - a square and a linear term only move the point and shorten the step;
@@ -21,11 +21,12 @@ from subgrad.errors import NotExactError
 from subgrad.formulas.base import Formula
 from subgrad.formulas.elastic import ElasticLoss
 from subgrad.formulas.fused import Fused, as_line
+from subgrad.formulas.kinks import Kinks, Staircase, as_kinks
 from subgrad.formulas.least_squares import LeastSquares
 from subgrad.formulas.linear_constraints import Polyhedron, WithOneRow, as_rows
 from subgrad.formulas.squares import Envelope, Squares
 from subgrad.formulas.sums import Sum
-from subgrad.formulas.support import Indicator, Support
+from subgrad.formulas.support import Indicator
 from subgrad.formulas.term import Term
 from subgrad.maps import LinearMap
 from subgrad.maths.elastic_box import ElasticBox
@@ -51,6 +52,7 @@ def proximable(total: Sum) -> Proximable:
     entries = Entries(total)
     if entries.others and all(isinstance(term.h, Squares) for term in total.terms):
         return LeastSquares(total)
+    _gather_kinks(entries)
     if any(map(as_line, entries.others)):
         return _fused(entries)
     try:
@@ -93,31 +95,45 @@ class Entries:
             np.add.at(self.slope, columns, 2 * h.weights * a.conj() * b)
             self.constant += h.value(b)
             return True
-        if not (self.real and isinstance(h, Indicator | Support) and isinstance(h.set, Box)):
-            return False
-        if isinstance(h, Support):
-            return h.finite and self._absorb_kinks(h, columns, a, b)
-        if not a.all():
+        if kinks := as_kinks(term):
+            return self._absorb_kinks(kinks, h.value(b))
+        if not (self.real and isinstance(h, Indicator) and isinstance(h.set, Box) and a.all()):
             return False
         ends = [(end - b) / a for end in h.set.ends]
         np.maximum.at(self.lower, columns, np.minimum(*ends))
         np.minimum.at(self.upper, columns, np.maximum(*ends))
         return True
 
-    def _absorb_kinks(self, h: Support, columns: Array, a: Array, b: Array) -> bool:
-        """max(lower z, upper z) is (upper - lower) |z| / 2 + (upper + lower) z / 2."""
-        assert isinstance(h.set, Box)
-        half, middle = (h.set.upper - h.set.lower) / 2, (h.set.upper + h.set.lower) / 2
-        moves = half * a != 0
-        kink = self.kink.copy()
-        kink[columns[moves]] = own = -b[moves] / a[moves]
-        if np.any(kink[columns[moves]] != own) or np.any((kink != self.kink) & (self.l1 > 0)):
+    def _absorb_kinks(self, kinks: Kinks, at_origin: float) -> bool:
+        """Unless an entry would then have two."""
+        columns, places, weights, slopes = kinks
+        kink, bends = self.kink.copy(), weights > 0
+        kink[columns[bends]] = places[bends]
+        if np.any(bends & (kink[columns] != places)) or np.any((kink != self.kink) & (self.l1 > 0)):
             return False
         self.kink = kink
-        np.add.at(self.l1, columns, half * np.abs(a))
-        np.add.at(self.slope, columns, middle * a)
-        self.constant += float(np.sum(middle * b + half * np.abs(b) * ~moves))
+        np.add.at(self.l1, columns, weights)
+        np.add.at(self.slope, columns, slopes)
+        self.constant += at_origin - inner(weights, np.abs(places))
         return True
+
+
+def _gather_kinks(e: Entries) -> None:
+    """Make one term of all the kinks on entries that have several. Its constant is dropped."""
+    found = {term: kinks for term in e.others if (kinks := as_kinks(term))}
+    if not found:
+        return
+    columns, places, weights, slopes = map(np.concatenate, zip(*found.values(), strict=True))
+    np.add.at(e.slope, columns, slopes)
+    own, entries = np.unique(columns, return_inverse=True)
+    h = Staircase(
+        np.append(entries, np.arange(own.size)),
+        np.append(places, e.kink[own]),
+        np.append(weights, e.l1[own]),
+    )
+    e.l1[own] = e.kink[own] = 0.0
+    e.others = [term for term in e.others if term not in found]
+    e.others.append(Term(h, LinearMap.identity(e.size).take(own), np.zeros(own.size)))
 
 
 def _fused(e: Entries) -> Fused:

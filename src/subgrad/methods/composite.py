@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from math import inf
 
 from subgrad.arrays import Array
 from subgrad.errors import NotExactError
 from subgrad.formulas import BlackBox, Formula, Sum, curvature
 from subgrad.formulas.fused import as_line
+from subgrad.formulas.kinks import as_kinks
+from subgrad.formulas.separation import Entries
+from subgrad.methods.driver import Stop
 from subgrad.methods.feasible import is_proximable
 from subgrad.problem import Problem
 from subgrad.vectors import ROUNDING, inner, length
@@ -18,6 +22,14 @@ from subgrad.vectors import ROUNDING, inner, length
 _SIZE_WORTH_MU = 500
 # An objective that still falls after steps have grown this many times over has no minimum.
 HORIZON = 1e30
+# A ray is followed to this many times the way so far, where rounding still leaves it some digits.
+_FAR = 1e12
+
+NO_MINIMISER = Stop(
+    "unbounded",
+    "No minimiser exists: the objective keeps falling as x grows, as a logistic loss does when the "
+    "classes are separable. Add a penalty or a constraint.",
+)
 
 
 class Probe:
@@ -68,10 +80,13 @@ def split(problem: Problem) -> tuple[Sum, Sum]:
 def is_composite(problem: Problem) -> bool:
     """Whether the problem is a smooth function plus one with an exact prox.
 
-    Total variation does not count: without its conjugate FISTA proves no bound, as others do.
+    Total variation and several kinks on an entry do not count: they have no conjugate, without
+    which FISTA proves no bound, as others do.
     """
     f, g = split(problem)
-    return bool(f.terms) and f.smooth and not any(map(as_line, g.terms)) and is_proximable(g)
+    if not (f.terms and f.smooth and is_proximable(g)):
+        return False
+    return not any(as_line(term) or as_kinks(term) for term in Entries(g).others)
 
 
 class Composite:
@@ -93,6 +108,22 @@ class Composite:
     def value(self, probe: Probe) -> float:
         """f + g, at a point that a prox has put in the domain."""
         return probe.value + self.penalty.value(probe.x, inf) if self.penalty.terms else probe.value
+
+    def recedes(self, x: Array, start: Array) -> bool:
+        """Whether the value falls for ever along a ray from x, away from 0 or from the start.
+
+        An oracle is not asked: it may fail so far out.
+        """
+        if any(isinstance(term.h, BlackBox) for term in self.f.terms):
+            return False
+        whole = Sum(self.f.terms + self.g.terms, self.f.linear)
+
+        def falls(way: Array) -> bool:
+            values = (whole.value(x + reach * way) for reach in (0.0, 1.0, 2.0))
+            strictly = all(near > far for near, far in pairwise(values))
+            return strictly and whole.value(x + _FAR * way) <= whole.value(x + 2 * way)
+
+        return falls(x) or (bool(start.any()) and falls(x - start))
 
     def lower_bound(self, probe: Probe) -> tuple[float, list[Array] | None, bool]:
         """A bound, the dual point if one proves it, and whether such bounds will close the gap."""

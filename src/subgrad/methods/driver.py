@@ -35,6 +35,7 @@ class State:
         x: The point.
         fun: The objective there.
         lower_bound: A proved lower bound on the optimum. The driver keeps the greatest.
+        overrules: The bound replaces all greater ones so far, whose premise is now in doubt.
         dual: The dual point that proves it, or else the method's estimate of one.
         rounding: The gap that rounding alone explains, which settles an optimum of 0.
         residual: The method's scale-free error; "converged" once it is within `tol`. A method
@@ -59,6 +60,7 @@ class State:
     nit: int | None = None
     nfev: int | None = None
     info: dict[str, Any] | None = None
+    overrules: bool = False
 
 
 class Stop(NamedTuple):
@@ -169,7 +171,7 @@ class _Run:
         self.nit = self.nit + 1 if state.nit is None else state.nit
         self.nfev = self.nit + 1 if state.nfev is None else state.nfev
         self.info = state.info or self.info
-        if state.lower_bound >= self.lower_bound:
+        if state.overrules or state.lower_bound >= self.lower_bound:
             self.lower_bound, self.dual = state.lower_bound, state.dual
         if self.best is None or self.improves(state, self.best):
             self.best = state
@@ -235,7 +237,8 @@ class _Run:
             return None
         points, values, steps, bounds = zip(*self.recorded, strict=True)
         x = np.array([self.output(point) for point in points])
-        return History(x, np.array(values), np.array(steps[1:], float), np.array(bounds))
+        standing = np.minimum.accumulate(bounds[::-1])[::-1]
+        return History(x, np.array(values), np.array(steps[1:], float), standing)
 
 
 _PROVED = Stop("optimal", "The lower bound proves that the objective is within tol of the optimum.")

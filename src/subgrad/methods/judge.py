@@ -9,7 +9,7 @@ import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.formulas import BlackBox, Sum
-from subgrad.methods.composite import HORIZON, Composite, Probe
+from subgrad.methods.composite import HORIZON, NO_MINIMISER, Composite, Probe
 from subgrad.methods.driver import UNBOUNDED, Settings, State, Stop
 from subgrad.methods.step_search import Stepper
 from subgrad.vectors import ROUNDING, length
@@ -33,7 +33,7 @@ class Judge:
         self.first = self.last = problem.value(start)
         self.counter, self.rises = count(), 0
         self.first_slope = self.first_move = self.move = self.change = 0.0
-        self.closing = self.stuck = False
+        self.closing = self.stuck = self.receding = False
 
     def state(self, x: Probe, y: Probe, known: Probe) -> State:
         """The state at x, reached from y. The gradient at `known` costs nothing more."""
@@ -51,6 +51,9 @@ class Judge:
             if k and state.residual <= self.settings.tol and self._is_still_arriving(x.x):
                 state.residual = inf
         is_last = self.stuck or k == self.settings.max_iter or state.residual <= self.settings.tol
+        if self.settings.tol and state.residual <= self.settings.tol:
+            self.receding = self.problem.recedes(x.x, self.start.x)
+            state.residual = inf if self.receding else state.residual
         if is_last or k < 3 or k % _STEPS_PER_BOUND == 0:
             state.lower_bound, state.dual, self.closing = self.problem.lower_bound(known)
             state.rounding = known.rounding()
@@ -97,6 +100,8 @@ class Judge:
 
     def trouble(self, x: Probe, y: Probe) -> Stop | None:
         """Note the step from y to x, and say why the run must end if it must."""
+        if self.receding:
+            return NO_MINIMISER
         if self.stuck:
             return Stop(
                 "stalled",

@@ -17,7 +17,7 @@ from subgrad import steps
 from subgrad.arrays import EPS, Array
 from subgrad.errors import NotExactError
 from subgrad.formulas import Sum, curvature
-from subgrad.methods.composite import HORIZON, Composite, Probe
+from subgrad.methods.composite import HORIZON, NO_MINIMISER, Composite, Probe
 from subgrad.methods.driver import OUT_OF_STEPS, UNBOUNDED, Settings, State, States, drive
 from subgrad.problem import Problem
 from subgrad.result import Result
@@ -35,6 +35,8 @@ _MOST_HALVINGS = 200
 _CG_TOL = 1e-10
 # Past this conditioning, forming the Hessian has lost digits that its square root still has.
 _SQUARING_LOSES = 1e-11
+# A run this long may be chasing a minimum that is not attained.
+_USUAL_STEPS = 15
 # Up to this many variables, a step takes a fraction of a second.
 _QUICK_SIZE = 1000
 
@@ -83,8 +85,11 @@ def iterates(
         bends = [term.h.hessian(z) for term, z in zip(f.terms, here.arguments, strict=True)]
         direction, flat = _direction(here, bends)
         state = _state(problem, here, bends, direction, flat is None)
-        state.step = step
+        receding = rule is None and k >= _USUAL_STEPS and problem.recedes(here.x, x)
+        state.step, state.residual = step, inf if receding else state.residual
         yield state
+        if receding:
+            return NO_MINIMISER
         if flat is not None and _is_ray(f, flat):
             return UNBOUNDED
         direction = direction if flat is None else direction + flat

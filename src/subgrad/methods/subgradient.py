@@ -24,6 +24,9 @@ from subgrad.vectors import TOLERANCE, inner, length, number, numbers
 
 Oracle = Callable[[Array], tuple[float, Array]]
 
+# A radius proves a point optimal only if it reaches this many times as far.
+_ROOM = 1.1
+
 
 def solve(
     problem: Problem,
@@ -39,7 +42,7 @@ def solve(
     Args:
         step: By default `Adaptive(radius)` if there is a radius, and else `Polyak()`.
         radius: A bound on the distance from x0 to a minimiser, which gives a lower bound. A
-            bounded feasible set implies one.
+            bounded feasible set implies one. If the iterates disprove it, the run stalls.
         at_kink: The subgradient to take where there are several: itself, "least_norm", or a
             function of x and the subdifferential.
         stop: Rules from `sg.stopping`.
@@ -48,11 +51,12 @@ def solve(
         raise NotConvexError("A function that is not convex has no subgradients. Use 'gradient'.")
     feasible = FeasibleSet(problem, "subgradient")
     x = feasible.project(problem.start)
-    radius = min(feasible.reach(x), inf if radius is None else number(radius, "radius"))
+    radius = inf if radius is None else number(radius, "radius")
+    average = _Average(x, radius, feasible, settings.tol)
+    radius = min(radius, average.reach)
     if step is None:
         step = steps.Adaptive(radius) if 0 < radius < inf else steps.Polyak()
     oracle = problem.objective.first_order if at_kink is None else _choosing(problem, at_kink)
-    average = _Average(x, radius, feasible)
     states = iterates(oracle, x, steps.as_schedule(step), feasible, average)
     result = drive(
         until(states, stop, problem.output), "subgradient", settings, output=problem.output
@@ -64,16 +68,23 @@ def solve(
 def iterates(
     oracle: Oracle, x: Array, rule: steps.Schedule, feasible: FeasibleSet, average: _Average
 ) -> States:
-    sizes, step, bound = rule.start(), nan, -inf
+    sizes, step, blocked = rule.start(), nan, False
     optimum, magnitude = getattr(rule, "optimum", None), 0.0
     for k in count():
         fun, g = oracle(x)
         slope = length(g)
-        state = State(x, fun if fun < inf else nan, bound if slope else fun, step=step, gradient=g)
+        bound = average.bound(x, fun, g, slope) if slope and not blocked else fun
+        state = State(x, fun if fun < inf else nan, bound, step=step, gradient=g, overrules=True)
         if optimum is not None:
             state.residual = abs(fun - optimum) / (abs(fun) or 1.0)
             magnitude = max(magnitude, abs(fun))
         yield state
+        if average.disproved:
+            return Stop(
+                "stalled",
+                f"The radius {average.radius:g} is too small: the value {average.best:.8g} is "
+                "below all within it. Give a larger one, or none.",
+            )
         if optimum is not None and optimum - fun > TOLERANCE * magnitude:
             return Stop(
                 "stalled",
@@ -85,38 +96,73 @@ def iterates(
             return OUT_OF_STEPS
         if not (slope and size):
             return Stop("converged", "The value has reached the given optimum.")
-        step, bound = size, average.add(size, x, fun, g, slope)
+        step = size
+        average.add(step, x, fun, g, slope)
         x, last = feasible.project(x - step * g), x
-        if not feasible.everything and np.array_equal(x, last) and feasible.blocks(g, x):
-            bound = fun
+        blocked = not feasible.everything and np.array_equal(x, last) and feasible.blocks(g, x)
     return None
 
 
 class _Average:
-    """Sums weighted by step: the averaged iterate, and the lower bounds that a radius gives."""
+    """Sums weighted by step: the averaged iterate, and the lower bounds that a radius gives.
 
-    def __init__(self, start: Array, radius: float, feasible: FeasibleSet) -> None:
-        self.start, self.radius, self.feasible = start, radius, feasible
+    The caller's `radius` is a premise, which the iterates may disprove. The feasible set's own
+    reach is a fact.
+    """
+
+    def __init__(self, start: Array, radius: float, feasible: FeasibleSet, tol: float) -> None:
+        self.start, self.radius, self.feasible, self.tol = start, radius, feasible, tol
+        self.reach = feasible.reach(start)
         self.weight = self.values = self.squares = self.at_start = 0.0
         self.points, self.slopes = np.zeros_like(start), np.zeros_like(start)
+        self.best, self.best_distance, self.magnitude = inf, 0.0, 0.0
+        self.proved = self.assumed = self.in_ball = -inf
 
     @property
     def point(self) -> Array:
         return self.points / self.weight if self.weight else self.start
 
-    def add(self, step: float, x: Array, fun: float, g: Array, slope: float) -> float:
-        """Take in a step, and return a lower bound on the optimum."""
+    @property
+    def disproved(self) -> bool:
+        """Whether some value lies below all that the ball holds."""
+        return self.best < max(self.assumed, self.in_ball) - TOLERANCE * self.magnitude
+
+    def bound(self, x: Array, fun: float, g: Array, slope: float) -> float:
+        """Take in a point, and return the lower bound that stands."""
+        if self.radius >= self.reach:
+            return self.proved
+        distance = length(x - self.start)
+        self.best, self.best_distance = min((self.best, self.best_distance), (fun, distance))
+        self.magnitude = max(self.magnitude, abs(fun) + slope * (distance + self.radius))
+        self.in_ball = max(self.in_ball, fun + inner(g, self.start - x) - self.radius * slope)
+        if self.disproved:
+            return self.proved
+        closes = self.best - self.assumed <= self.tol * abs(self.best)
+        if closes and _ROOM * self.best_distance > self.radius:
+            # On the rim, the ball itself may be all that keeps the value up.
+            return max(self.proved, self._within(_ROOM * self.best_distance))
+        return max(self.proved, self.assumed)
+
+    def add(self, step: float, x: Array, fun: float, g: Array, slope: float) -> None:
+        """Take in a step."""
         self.weight += step
         self.points += step * x
-        if self.radius == inf:
-            return -inf
+        if min(self.radius, self.reach) == inf:
+            return
         self.values += step * fun
         self.squares += step * slope * step * slope
         self.at_start += step * (fun + inner(g, self.start - x))
         self.slopes += step * g
-        textbook = self.values - (self.radius**2 + self.squares) / 2
+        self.proved = max(self.proved, self._within(self.reach))
+        self.assumed = max(self.assumed, self._within(self.radius))
+
+    def _within(self, radius: float) -> float:
+        """A lower bound on the feasible values within `radius` of the start."""
+        if radius == inf:
+            return -inf
+        textbook = self.values - (radius**2 + self.squares) / 2
         # The mean of the supporting planes also lies below f, and is often the tighter bound.
-        fall = max(-self.radius * length(self.slopes), self.feasible.least(self.slopes, self.start))
+        fall = max(-radius * length(self.slopes), self.feasible.least(self.slopes, self.start))
         return max(textbook, self.at_start + fall) / self.weight
 
 

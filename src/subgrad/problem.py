@@ -13,7 +13,7 @@ from subgrad.arrays import Array
 from subgrad.formulas import BlackBox, Indicator, Maximum, Sublevel, Sum, Term
 from subgrad.formulas.merging import merge
 from subgrad.formulas.separation import Entries
-from subgrad.functions.affine import Variable
+from subgrad.functions.affine import OwnVariable, Variable
 from subgrad.functions.constraints import Constraint
 from subgrad.functions.function import as_function, variable_like
 from subgrad.maths.entrywise import clip
@@ -104,7 +104,7 @@ def normalise(
     x = _variable([f.variable, *(c.expression.variable for c in comparisons)], x0, regions)
     if x is None and not any_shape:
         raise ValueError("An oracle does not tell the shape of x, so minimize needs a start x0.")
-    x = Variable() if x is None else x
+    x = OwnVariable() if x is None else x
 
     flat = f.flatten(x) if f.variable is None else f.flat
     kept = [term for term in flat.terms if not isinstance(term.h, Indicator | Sublevel)]
@@ -132,7 +132,7 @@ def _variable(candidates: list[Variable | None], x0: Any, regions: list[Set]) ->
         return variable_like(x0)
     for region in regions:
         if region.shape is not None:
-            return Variable(region.shape)
+            return OwnVariable(region.shape)
     return None
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import subgrad as sg
+from subgrad.functions.affine import OwnVariable
 from subgrad.result import Result
 from subgrad.vectors import number, numbers
 
@@ -33,8 +34,8 @@ def basis_pursuit(
     if len(A.shape) != 2:
         raise ValueError(f"A must be a matrix; got shape {A.shape}.")
     shape = getattr(A, "input_shape", A.shape[1])
-    x = sg.Variable(shape, complex=np.iscomplexobj(A) or np.iscomplexobj(b))
-    fitted = A @ x
+    x = OwnVariable(shape, complex=np.iscomplexobj(A) or np.iscomplexobj(b))
+    fitted = x.__rmatmul__(A)
     if b.size != fitted.size or (b.shape != fitted.shape and b.size != max(b.shape, default=1)):
         raise ValueError(
             f"b has shape {b.shape}, but A gives measurements of shape {fitted.shape}."

@@ -2,6 +2,8 @@
 
 import functools
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -224,3 +226,27 @@ def test_products_of_other_libraries_are_as_they_were(left, right):
     original = type(left).__matmul__.__wrapped__
     assert not hasattr(original, "defers_to")
     assert outcome(type(left).__matmul__) == outcome(original)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_prox_of_several_kinks_on_an_entry(seed):
+    random, y = np.random.default_rng(seed), sg.Variable(4)
+    a, b, z = random.normal(size=(3, 4))
+    f = sg.norm1(y - a) + sg.hinge(-3 * y + b) + sg.pinball(y[0] - z, 0.2) + sg.sum_squares(y[1:])
+    f += sg.indicator(Box(-1, 2), y) + abs(y[3]) + y[2]
+    for step in (0.05, 0.7, 20):
+        moved = f.prox(3 * z, step)
+        assert (3 * z - moved) / step in f.subdifferential(moved)
+    assert [(abs(t - 1) + abs(t - 3)).prox(z) for z in (-2, 0, 2, 4, 6)] == [0, 1, 2, 3, 4]
+
+
+def test_only_the_callers_own_variable_touches_other_libraries():
+    program = """
+import numpy as np, subgrad as sg
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+before = LinearOperator.__matmul__
+assert sg.minimize(sg.oracle(lambda x: (x @ x, 2 * x)), [1.0], method="gradient").success
+sg.basis_pursuit(aslinearoperator(np.eye(2)), [1, 0], max_iter=0)
+assert LinearOperator.__matmul__ is before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

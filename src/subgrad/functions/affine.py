@@ -277,6 +277,9 @@ class Variable(Affine):
             raise ValueError(f"A variable needs at least one entry; got the shape {shape}.")
         size, text = math.prod(shape), name or ("x" if shape else "t")
         super().__init__(self, LinearMap.identity(size, not complex), np.zeros(size), shape, text)
+        self._meet_operators()
+
+    def _meet_operators(self) -> None:
         products.make_operators_defer(Affine)
 
     def zeros(self) -> Array:
@@ -298,6 +301,13 @@ class Variable(Affine):
                 "A problem has one variable, but this expression mixes two. Make one long "
                 "variable and index it: w, b = x[:-1], x[-1]."
             )
+
+
+class OwnVariable(Variable):
+    """One that the library makes for itself, so that no other library's class need be touched."""
+
+    def _meet_operators(self) -> None:
+        """It multiplies by `__rmatmul__`."""
 
 
 def _is_symbolic(value: Any) -> bool:

@@ -15,7 +15,7 @@ from subgrad.arrays import Array
 from subgrad.errors import NotConvexError, NotExactError
 from subgrad.formulas import BlackBox, Envelope, Formula, Squares, Sum, Support, Term
 from subgrad.formulas.merging import merge
-from subgrad.functions.affine import NO_ORDER, Affine, Variable
+from subgrad.functions.affine import NO_ORDER, Affine, OwnVariable, Variable
 from subgrad.sets import Ball, Set
 from subgrad.vectors import number, numbers, shaped, show
 
@@ -303,7 +303,7 @@ class Function:
 
 def variable_like(x: Any) -> Variable:
     """A variable of which x is a value."""
-    return Variable(np.shape(x), complex=np.iscomplexobj(x))
+    return OwnVariable(np.shape(x), complex=np.iscomplexobj(x))
 
 
 def as_function(value: Any) -> Function:

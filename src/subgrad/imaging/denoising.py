@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import subgrad as sg
+from subgrad.functions.affine import OwnVariable
 from subgrad.result import Result
 from subgrad.vectors import number, numbers
 
@@ -32,6 +33,6 @@ def denoise_tv(
     image, weight = numbers(image, "image"), number(weight, "weight")
     if image.ndim == 0 or image.size == 0:
         raise ValueError(f"image must be an array with some entries; got shape {image.shape}.")
-    x = sg.Variable(image.shape, complex=np.iscomplexobj(image))
+    x = OwnVariable(image.shape, complex=np.iscomplexobj(image))
     f = 0.5 * sg.sum_squares(x - image) + weight * sg.total_variation(x, isotropic=isotropic)
     return sg.minimize(f, tol=tol, **options)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 import subgrad as sg
 from subgrad.arrays import Array
+from subgrad.functions.affine import OwnVariable
 from subgrad.imaging.acquisition import Acquisition
 from subgrad.imaging.calibration import coil_maps, noise_weight
 from subgrad.operators import Coils, Wavelet
@@ -59,7 +60,7 @@ def reconstruct_mri(
     if coils is None and len(kspace) > 1 and kspace.any():
         coils = Coils(coil_maps(kspace, fourier.mask))
 
-    x = sg.Variable(fourier.input_shape, complex=True)
+    x = OwnVariable(fourier.input_shape, complex=True)
     residual = fourier @ x - kspace[0] if coils is None else (fourier @ coils) @ x - kspace
     prior = sg.total_variation(x) if penalty == "tv" else sg.norm1(Wavelet(x.shape, wavelet) @ x)
     result = sg.minimize(0.5 * sg.sum_squares(residual) + weight * prior, tol=tol, **options)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.base import clone
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 import subgrad
 from subgrad.arrays import Array
+from subgrad.cli.folds import make_folds
 from subgrad.cli.models import ModelKind, Settings
-from subgrad.cli.scoring import HeldOut, Score, Splits
+from subgrad.cli.scoring import HeldOut, Score
 from subgrad.result import Result
 from subgrad.tables.dataset import Dataset
 from subgrad.tables.model import TableModel
@@ -47,7 +48,7 @@ class Analysis:
 
     @property
     def folds(self) -> int:
-        return len(self.held_out.splits) if self.held_out else 0
+        return len(self.held_out.folds.splits) if self.held_out else 0
 
     @property
     def scores(self) -> list[Score]:
@@ -100,75 +101,34 @@ def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
     """Fit the model. `with_path` asks for the path and CV curve even if the strength is given."""
     kind = settings.model_for(data.target.classes is not None)
     if kind.classifies:
-        data = _weigh_classes(data, settings.balanced)
-    splits = _splits(data, settings)
-    rows, cv = _rows_and_folds(data, settings, splits)
+        _require_every_class(data)
+    folds = make_folds(data, settings)
     estimator, search, fold_scores = _estimator(kind, settings, data), None, None
-    if splits and (with_path or not settings.strength_is_given):
+    if folds.splits and (with_path or not settings.strength_is_given):
         search = subgrad.PathCV(
             estimator,
-            cv=cv,
+            cv=folds.cv,
             rule="1se" if settings.one_se else "min",
             n_values=_SQUARED_VALUES if kind.loss == "squared" else _OTHER_VALUES,
-        ).fit(*rows)
+        ).fit(*folds.whole, fold_data=folds.prepared_for)
     if search and not settings.strength_is_given:
-        estimator, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
+        # The best estimator also holds what it learned from all the rows, such as Huber's delta.
+        estimator.set_params(**{kind.strength: search.best_value_})
+        fitted, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
     else:
-        estimator.fit(*rows)
+        fitted = clone(estimator).fit(*folds.whole)
     fold_scores = None if data.stream else fold_scores  # The baseline is scored on the sample.
-    held_out = HeldOut(estimator, data, splits, kind.loss, fold_scores) if splits else None
-    return Analysis(data, settings, kind, estimator, search, held_out)
+    held_out = HeldOut(estimator, folds, kind.loss, fold_scores) if folds.splits else None
+    return Analysis(data, settings, kind, fitted, search, held_out)
 
 
-def _rows_and_folds(data: Dataset, settings: Settings, splits: Splits) -> tuple[Any, Any]:
-    """X, y and the weights to fit, and the folds of those rows."""
-    if data.stream is None:
-        return (data.X, data.y, data.weights), splits
-    from subgrad.estimators.dask_folds import DrawnFolds
-
-    return data.stream.arrays(), DrawnFolds(settings.folds, settings.seed)
-
-
-def _weigh_classes(data: Dataset, balanced: bool) -> Dataset:
+def _require_every_class(data: Dataset) -> None:
     assert data.target.classes is not None
-    stream = data.stream
-    totals = (
-        stream.totals if stream else np.bincount(data.y, data.weights, len(data.target.classes))
-    )
+    count = len(data.target.classes)
+    totals = data.stream.totals if data.stream else np.bincount(data.y, data.weights, count)
     if not totals.all():
         label = quoted(str(data.target.classes[totals.argmin()]))
         raise ValueError(f"Every row of the class {label} has an empty or zero weight.")
-    if not balanced:
-        return data
-    by_class = totals.mean() / totals
-    weights = by_class[data.y] * (1.0 if data.weights is None else data.weights)
-    return replace(data, weights=weights, stream=stream and replace(stream, class_weights=by_class))
-
-
-def _splits(data: Dataset, settings: Settings) -> Splits:
-    """Shuffled folds, fewer if rows are scarce; none if there can or need be none."""
-    if not settings.folds:
-        return []
-    if data.target.classes is None or data.stream:
-        splitter, most = KFold, len(data.y) if len(data.y) > 2 else 0
-        problem = f"{data.source} has too few rows to cross-validate."
-    else:
-        counts = np.bincount(data.y)
-        splitter, most = StratifiedKFold, int(counts.max()) if counts.min() > 1 else 0
-        row, label = (
-            data.rows[np.argmax(data.y == counts.argmin())],
-            data.target.classes[counts.argmin()],
-        )
-        problem = (
-            f"{data.source}, row {row}, column {quoted(data.target.name)}: {quoted(str(label))} "
-            "is the only row of its class, which cannot be cross-validated. Is it a slip?"
-        )
-    if most:
-        folds = splitter(min(settings.folds, most), shuffle=True, random_state=settings.seed)
-        return list(folds.split(data.y, data.y))
-    if settings.strength_is_given:
-        return []
-    raise ValueError(f"{problem} To fit the table as it is, give --alpha or -C.")
 
 
 def _estimator(kind: ModelKind, settings: Settings, data: Dataset) -> Any:

@@ -10,6 +10,7 @@ from subgrad.tables.cells import as_text
 from subgrad.tables.model import TableModel
 from subgrad.tables.names import quoted
 from subgrad.tables.parquet import Batch
+from subgrad.tables.preprocessing import count_replaced
 from subgrad.tables.table import Table
 
 # Bounds the text held in memory at once.
@@ -55,7 +56,9 @@ def prediction_frame(
             raise ValueError(
                 f"Cannot keep {quoted(column.name)}: the output has that name already."
             )
-    return pl.DataFrame([*kept, *(pl.Series(*column) for column in columns.items())]), replaced
+    return pl.DataFrame(
+        [*kept, *(pl.Series(*column) for column in columns.items())]
+    ), count_replaced(replaced)
 
 
 def csv_chunks(frame: pl.DataFrame, header: bool = True) -> Iterator[bytes]:

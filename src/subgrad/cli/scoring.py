@@ -11,12 +11,9 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from subgrad.arrays import Array
+from subgrad.cli.folds import Folds
 from subgrad.cli.models import Loss
 from subgrad.progress import Progress
-from subgrad.tables.dataset import Dataset
-
-# The training and the test rows of each fold.
-Splits = list[tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -34,24 +31,21 @@ class HeldOut:
     """Each row predicted by a fit to the other folds. `fold_scores` are `PathCV`'s, if it ran."""
 
     estimator: Any
-    data: Dataset
-    splits: Splits
+    folds: Folds
     loss: Loss
     fold_scores: Array | None
 
     @cached_property
     def outputs(self) -> Array:
         """Predictions, with a column for each quantile, or the probability of each class."""
-        X, y, parts = self.data.X, self.data.y, []
-        if stream := self.data.stream:  # These rows are a sample, and one fit can leave all out.
-            return self._predict(clone(self.estimator).fit(*stream.arrays(hold_out=True)), X)
-        with Progress("Scoring", len(self.splits)) as progress:
-            for done, (train, test) in enumerate(self.splits):
+        parts, tests = [], []
+        with Progress("Scoring", len(self.folds.splits)) as progress:
+            for done, (training, X, test) in enumerate(self.folds.trials()):
                 progress.update(done)
-                fit = clone(self.estimator).fit(X[train], y[train], self._weights(train))
-                parts.append(self._predict(fit, X[test]))
-        order = np.concatenate([test for _, test in self.splits])
-        return np.concatenate(parts)[np.argsort(order)]
+                fit = clone(self.estimator).fit(*training)
+                parts.append(fit.predict_proba(X) if self.loss == "logistic" else fit.predict(X))
+                tests.append(test)
+        return np.concatenate(parts)[np.argsort(np.concatenate(tests))]
 
     @property
     def predictions(self) -> Array:
@@ -61,7 +55,7 @@ class HeldOut:
     @cached_property
     def scores(self) -> list[Score]:
         """The measures that suit the loss."""
-        y, weights = self.data.y, self.data.weights
+        y, weights = self.folds.data.y, self.folds.weights()
         constants, fold_of = self._baselines()
         if self.loss == "squared":
             if self.fold_scores is None:
@@ -94,20 +88,24 @@ class HeldOut:
         scores = [score("accuracy", metric, self.predictions, majority, "the most common class")]
         if self.loss == "logistic":
             about = "the classes' shares"
-            metric = partial(metrics.log_loss, labels=self.estimator.classes_)
+            metric = partial(metrics.log_loss, labels=np.arange(self._class_count))
             scores.append(score("log loss", metric, self.outputs, constants, about))
         return scores
 
-    def _predict(self, fit: Any, X: Any) -> Array:
-        return fit.predict_proba(X) if self.loss == "logistic" else fit.predict(X)
+    @property
+    def _class_count(self) -> int:
+        return len(self.folds.data.target.classes or [])
 
     def _baselines(self) -> tuple[Array, Array]:
         """For each fold the best constant on the other folds, and each row's fold."""
-        y = self.data.y
+        y = self.folds.data.y
         constants, fold_of = [], np.empty(len(y), dtype=np.intp)
-        for fold, (train, test) in enumerate(self.splits):
+        for fold, (train, test) in enumerate(self.folds.splits):
             fold_of[test] = fold
-            constants.append(self._best_constant(y[train], self._weights(train)))
+            weights = self.folds.weights(train)
+            constants.append(
+                self._best_constant(y[train], None if weights is None else weights[train])
+            )
         return np.array(constants), fold_of
 
     def _best_constant(self, y: Array, weights: Array | None) -> Any:
@@ -116,8 +114,5 @@ class HeldOut:
         if self.loss in ("absolute", "pinball"):
             quantile = getattr(self.estimator, "quantile", 0.5)
             return np.quantile(y, quantile, weights=weights, method="inverted_cdf")
-        totals = np.bincount(y, weights, len(self.estimator.classes_))
+        totals = np.bincount(y, weights, self._class_count)
         return totals / totals.sum()
-
-    def _weights(self, rows: Array) -> Array | None:
-        return None if self.data.weights is None else self.data.weights[rows]

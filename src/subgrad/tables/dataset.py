@@ -11,7 +11,7 @@ from subgrad.arrays import Array, Values
 from subgrad.tables.learning import Selection, learn_preprocessing
 from subgrad.tables.libsvm import LABEL
 from subgrad.tables.names import counted, listed, quoted
-from subgrad.tables.preprocessing import Preprocessing
+from subgrad.tables.preprocessing import Preprocessing, count_replaced
 from subgrad.tables.table import Table
 from subgrad.tables.target import Target, learn_target
 
@@ -25,6 +25,7 @@ class Dataset:
 
     Attributes:
         y: Numbers, or positions among the target's classes.
+        empty: By feature, the rows of `X` in which a mean stands for an empty cell.
         rows: Each used row's number in the file.
         target_holds: Why the task is regression or classification, such as "has 3 labels".
         left_out: The columns that are no features, each with its reason.
@@ -37,6 +38,7 @@ class Dataset:
     weights: Array | None
     target: Target
     preprocessing: Preprocessing
+    empty: dict[str, Array]
     source: str
     rows: Array
     rows_read: int
@@ -96,12 +98,13 @@ def prepare(
         weights=None if row_weights is None else row_weights[usable],
         target=learned,
         preprocessing=preprocessing,
+        empty=replaced,
         source=table.source,
         rows=training.rows,
         rows_read=len(table),
         target_holds=holds,
         left_out=findings.left_out,
-        notes=[*notes, *preprocessing.describe(replaced), *findings.notes],
+        notes=[*notes, *preprocessing.describe(count_replaced(replaced)), *findings.notes],
         decimal=table.decimal,
     )
 

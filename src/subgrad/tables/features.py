@@ -38,12 +38,11 @@ class Number:
     def read(self, table: Table, column: str) -> Array:
         return cells.numbers(table, column)
 
-    def encode(self, table: Table, column: str) -> tuple[Array, int]:
-        """The values, and how many were empty."""
+    def encode(self, table: Table, column: str) -> tuple[Array, Array]:
+        """The values, and the rows that were empty."""
         values = self.read(table, column)
         empty = np.isnan(values)
-        count = np.count_nonzero(empty)
-        return np.where(empty, self.fill, values) if count else values, int(count)
+        return np.where(empty, self.fill, values) if empty.any() else values, np.flatnonzero(empty)
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,12 @@ class Category:
     @classmethod
     def of(cls, name: str, counts: Counter[str]) -> Category:
         """With the levels that were counted."""
-        reference = min(counts, key=lambda level: (-counts[level], alphabetical(level)))
+        reference = _most_common(counts)
         return cls(name, [reference, *sorted(counts.keys() - {reference}, key=alphabetical)])
+
+    def place_of_most_common(self, counts: Counter[str]) -> int:
+        """Where the level stands that rows with these counts would take for the reference."""
+        return self._positions.get(cells.label_key(_most_common(counts)), 0)
 
     @property
     def feature_names(self) -> list[str]:
@@ -92,13 +95,13 @@ class Category:
         ]
         return text.replace_strict(seen, positions, return_dtype=pl.Int32).to_numpy()
 
-    def encode(self, table: Table, column: str) -> tuple[sparse.csc_array, int]:
-        """The 0/1 columns, and how many rows have an unseen level."""
+    def encode(self, table: Table, column: str) -> tuple[sparse.csc_array, Array]:
+        """The 0/1 columns, and the rows that have an unseen level."""
         codes = self.codes(table, column)
         rows = np.flatnonzero(codes > 0).astype(np.int32)
         shape = len(table), len(self.levels) - 1
         block = sparse.csc_array((np.ones(len(rows)), (rows, codes[rows] - 1)), shape=shape)
-        return block, int(np.count_nonzero(codes < 0))
+        return block, np.flatnonzero(codes < 0)
 
 
 @dataclass(frozen=True)
@@ -113,8 +116,8 @@ class Indexed:
     def feature_names(self) -> list[str]:
         return list(map(str, self.indices))
 
-    def encode(self, table: Table, column: str) -> tuple[sparse.csr_array, int]:
-        """The known columns, and how many values stand in other ones."""
+    def encode(self, table: Table, column: str) -> tuple[sparse.csr_array, Array]:
+        """The known columns, and the places of the values that stand in other ones."""
         if table.indexed is None:
             raise ValueError(f"The model was fitted to LIBSVM text, which {table.source} is not.")
         matrix = table.indexed
@@ -122,7 +125,8 @@ class Indexed:
         columns = np.searchsorted(self.indices, matrix.indices[known]).astype(matrix.indices.dtype)
         starts = np.r_[0, np.cumsum(known)][matrix.indptr].astype(columns.dtype)
         shape = len(table), len(self.indices)
-        return sparse.csr_array((matrix.data[known], columns, starts), shape), int((~known).sum())
+        block = sparse.csr_array((matrix.data[known], columns, starts), shape)
+        return block, np.flatnonzero(~known)
 
 
 Feature = Number | Category | Indexed
@@ -150,6 +154,11 @@ def merge_spellings(tally: Counter[str]) -> Counter[str]:
         empty = key.casefold() in cells.MISSING and key not in meant
         counts[EMPTY_LEVEL if empty else names.setdefault(key, cells.label(text))] += count
     return counts
+
+
+def _most_common(counts: Counter[str]) -> str:
+    most = max(counts.values())
+    return min((level for level, count in counts.items() if count == most), key=alphabetical)
 
 
 def _meant_literally(labels: set[str]) -> set[str]:

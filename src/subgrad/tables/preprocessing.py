@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -45,29 +45,36 @@ class Preprocessing:
         many_levels = len(self.feature_names) > _DENSE_GROWTH * len(self.features)
         return many_levels or any(isinstance(feature, Indexed) for feature in self.features)
 
-    def transform(self, table: Table) -> tuple[Values, Counter[str]]:
-        """The design matrix, and by feature the number of cells that were empty or unseen."""
-        replaced: Counter[str] = Counter()
+    @cached_property
+    def spans(self) -> list[slice]:
+        """For each feature, its columns of the design matrix."""
+        edges = accumulate((len(feature.feature_names) for feature in self.features), initial=0)
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    def transform(self, table: Table) -> tuple[Values, dict[str, Array]]:
+        """The design matrix, and by feature where cells were empty or unseen, if any were."""
+        replaced: dict[str, Array] = {}
         columns = self._find_columns(table)
 
         def block(feature: Feature) -> Values:
-            values, replaced[feature.name] = feature.encode(table, columns[feature.name])
+            values, places = feature.encode(table, columns[feature.name])
+            if len(places):
+                replaced[feature.name] = places
             return values[:, None] if isinstance(feature, Number) else values
 
         if self.is_sparse:
             blocks = [sparse.csc_array(block(feature)) for feature in self.features]
-            return sparse.hstack(blocks, format="csc"), +replaced
+            return sparse.hstack(blocks, format="csc"), replaced
         matrix: Array = np.empty((len(table), len(self.feature_names)), order="F")
-        edges = np.cumsum([0, *(len(feature.feature_names) for feature in self.features)])
-        for feature, (start, stop) in zip(self.features, pairwise(edges), strict=True):
+        for feature, span in zip(self.features, self.spans, strict=True):
             if sparse.issparse(values := block(feature)):
-                values.toarray(out=matrix[:, start:stop])
+                values.toarray(out=matrix[:, span])
             else:
-                matrix[:, start:stop] = values
-        return matrix, +replaced
+                matrix[:, span] = values
+        return matrix, replaced
 
     def describe(self, replaced: Counter[str]) -> list[str]:
-        """The counts that `transform` returned, in words."""
+        """What `count_replaced` found, in words."""
         notes = []
         for feature in (feature for feature in self.features if feature.name in replaced):
             count, name = replaced[feature.name], quoted(feature.name)
@@ -93,3 +100,8 @@ class Preprocessing:
             if name != column and column in columns:
                 raise ValueError(f"{table.source} has {quoted(column)} but no {quoted(name)}.")
         return columns
+
+
+def count_replaced(replaced: dict[str, Array]) -> Counter[str]:
+    """How many cells of each feature `transform` replaced. Such counts add up over batches."""
+    return Counter({name: len(places) for name, places in replaced.items()})

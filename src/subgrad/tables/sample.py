@@ -25,6 +25,10 @@ class Draw:
         """Which of these rows are picked."""
         return uniform(numbers, stream=2 * self.seed + 1) < self.share
 
+    def spares(self, numbers: Array, places: Array) -> Array:
+        """Which of these rows are not picked."""
+        return ~self.picks(numbers)
+
 
 @dataclass(frozen=True)
 class Sample:

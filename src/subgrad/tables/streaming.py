@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import getitem
@@ -33,17 +34,22 @@ from subgrad.tables.names import Names, counted
 from subgrad.tables.parquet import Batch
 from subgrad.tables.preprocessing import Preprocessing
 from subgrad.tables.sample import Draw, Sample
+from subgrad.tables.table import Table
 from subgrad.tables.target import Target
 
 # The sample has at most this many rows and cells.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 2**22
+
+# Chooses rows, given their numbers in the table and their places among the usable ones.
+Picks = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True)
 class Stream:
     """All the usable rows. `lengths` counts them by batch, and `totals` weighs them by class.
 
-    `held_out` picks the rows that the `Dataset` has in memory, to score a model on.
+    `held_out` picks the `sample` that the `Dataset` has in memory, to score a model on. `varying`
+    names the features of which other rows might teach another mean or reference level.
     """
 
     batches: list[Batch]
@@ -53,7 +59,22 @@ class Stream:
     totals: Array
     spreads: Array
     held_out: Draw
+    sample: Table
+    varying: set[str]
     class_weights: Array | None = None
+
+    def relearned(self, picks: Picks, with_totals: bool) -> Stream:
+        """The same rows and columns, with the means, references and totals of the picked rows."""
+        features = [f for f in self.preprocessing.features if f.name in self.varying]
+        if not (features or with_totals):
+            return self
+        needed = {self.target.name, self.target.weights or self.target.name, *self.varying}
+        blocks = Blocks({}, [batch.only(needed) for batch in self.batches])
+        firsts = np.cumsum([0, *self.lengths[:-1]]).tolist()
+        counts = blocks.total(partial(_count, self.target, features, picks=picks), firsts)
+        new = {f.name: _relearn(f, own) for f, own in zip(features, counts.columns, strict=True)}
+        preprocessing = Preprocessing([new.get(f.name, f) for f in self.preprocessing.features])
+        return replace(self, preprocessing=preprocessing, totals=counts.totals)
 
     def arrays(self, *, hold_out: bool = False) -> tuple[da.Array, da.Array, da.Array]:
         """X, y and the weights, which are 0 for the held-out rows if asked."""
@@ -112,20 +133,24 @@ def prepare_stream(
     counts = Blocks({}, batches).total(partial(_count, guess.target, guess.preprocessing.features))
     used = sum(counts.lengths)
     notes = [f"Left out {counted(n, 'row')} {reason}." for reason, n in counts.left_out.items()]
-    features, spreads = [], []
+    features, spreads, varying = [], [], set()
     for guessed, column in zip(guess.preprocessing.features, counts.columns, strict=True):
         feature, own_spreads, own_notes = _settle(guessed, column, used)
         features.append(feature)
         spreads += own_spreads
         notes += own_notes
+        if isinstance(feature, Category) or column[0] < used:
+            varying.add(feature.name)
     preprocessing = Preprocessing(features)
 
     held_out = replace(draw, share=min(draw.share, held_out_share))
     kept = held_out.picks(guess.rows)
     scored = table.filter(np.isin(table.rows, guess.rows[kept]))
+    X, empty = preprocessing.transform(scored)
     return replace(
         guess,
-        X=preprocessing.transform(scored)[0],
+        X=X,
+        empty=empty,
         y=guess.y[kept],
         weights=None if guess.weights is None else guess.weights[kept],
         rows=scored.rows,
@@ -140,13 +165,24 @@ def prepare_stream(
             counts.totals,
             np.array(spreads),
             held_out,
+            scored,
+            varying,
         ),
     )
 
 
-def _count(target: Target, features: list[Feature], batch: Batch) -> _Counts:
+def _count(
+    target: Target,
+    features: list[Feature],
+    batch: Batch,
+    first: int = 0,
+    picks: Picks | None = None,
+) -> _Counts:
     table = batch.read()
     y, weights, usable, faults = usable_rows(table, target)
+    if picks:
+        rows = np.flatnonzero(usable)
+        usable[rows] = picks(batch.first + 1 + rows, first + np.arange(len(rows)))
     table, columns = table.filter(usable), list[Any]()
     for feature in features:
         if isinstance(feature, Number):
@@ -174,6 +210,17 @@ def _settle(guess: Feature, column: Any, used: int) -> tuple[Feature, list[float
     shares = np.array([counts[level] for level in category.levels[1:]]) / used
     notes = describe_empty_level(guess.name, counts[EMPTY_LEVEL])
     return category, np.sqrt(shares * (1 - shares)).tolist(), notes
+
+
+def _relearn(feature: Feature, column: Any) -> Feature:
+    """With the mean or the reference level that the counted rows give, and no column moved."""
+    if isinstance(feature, Number):
+        filled, first, _ = column
+        return replace(feature, fill=float(feature.fill + first / max(filled, 1)))
+    assert isinstance(feature, Category)
+    levels, place = list(feature.levels), feature.place_of_most_common(merge_spellings(column))
+    levels[0], levels[place] = levels[place], levels[0]
+    return replace(feature, levels=levels)
 
 
 def _encode(

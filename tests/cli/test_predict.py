@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -113,3 +114,16 @@ def test_a_model_with_a_field_of_the_wrong_kind_is_refused(subgrad, flats, damag
     document = json.loads(Path("model.json").read_text())
     Path("model.json").write_text(json.dumps(document | damage))
     assert "is damaged" in subgrad("predict model.json flats.csv").err
+
+
+def test_thousands_of_columns_keep_their_places(subgrad):
+    X = np.random.default_rng(0).normal(size=(30, 2500))
+    frame = pl.DataFrame(X).with_columns(y=3 * X[:, 2100])
+    frame.write_parquet("wide.parquet")
+    found = subgrad("fit wide.parquet -t y --alpha 0.01 --folds 0 --out m.json --json").json()
+    assert found["rows_read"] == 30
+    assert np.allclose(sg.load_model("m.json").predict(frame), frame["y"], atol=0.1)
+    assert subgrad("predict m.json wide.parquet --keep", ",".join(frame.columns)).csv().shape == (
+        30,
+        2502,
+    )

@@ -65,8 +65,10 @@ def csv_chunks(frame: pl.DataFrame, header: bool = True) -> Iterator[bytes]:
     """The frame as UTF-8 CSV, piece by piece."""
     names = _inert(pl.Series(frame.columns))
     frame = pl.DataFrame(
-        (column if column.dtype.is_numeric() else _inert(column)).alias(name)
-        for name, column in zip(names, frame, strict=True)
+        [
+            (column if column.dtype.is_numeric() else _inert(column)).alias(name)
+            for name, column in zip(names, frame, strict=True)
+        ]
     )
     for start in range(0, max(frame.height, 1), _ROWS_PER_CHUNK):
         chunk = frame.slice(start, _ROWS_PER_CHUNK)

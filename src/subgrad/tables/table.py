@@ -66,7 +66,7 @@ class Table:
         cls, frame: pl.DataFrame, source: str = "the table", first_row: int = 1
     ) -> Table:
         """Wrap typed data, such as a Parquet file or one partition of it."""
-        frame = pl.DataFrame(map(_plain, frame))
+        frame = pl.DataFrame([_plain(column) for column in frame])
         return cls(frame, source, np.arange(first_row, first_row + frame.height))
 
     def __len__(self) -> int:

@@ -127,6 +127,8 @@ class _Search:
             else:
                 control.t /= _STRETCH**2
                 shortened = True
+        if self.futile == _MOST_FUTILE and not (plan.aimed or plan.settled):
+            plan = self._judge(self.model.cancelled(plan.proposal))  # The last try before a stall.
         self.greatest_bound = max(self.greatest_bound, plan.lower_bound)
         if plan.enough and not self.model.problem.is_provable:
             return self._probe(plan) or self._plan_for(control.t)
@@ -152,8 +154,11 @@ class _Search:
         return plan._replace(settled=True, enough=True)
 
     def _plan_for(self, t: float) -> _Plan:
+        return self._judge(self.model.propose(t))
+
+    def _judge(self, proposal: Proposal) -> _Plan:
         model, accuracy, subproblem = self.model, self.accuracy, self.model.subproblem
-        proposal, best = model.propose(t), model.best
+        best = model.best
         feasible = best.violation <= accuracy.tol
         doubt = proposal.error + accuracy.radius * length(proposal.subgradient)
         settled = feasible and (

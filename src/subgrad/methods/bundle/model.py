@@ -210,6 +210,12 @@ class Model:
                 subproblem.add_cut(x, cut, k)
         return Proposal(x, subgradient, error, decrease, heights, magnitudes, flaw)
 
+    def cancelled(self, proposal: Proposal) -> Proposal:
+        """The same trial point, with the aggregate that says most about the centre."""
+        subgradient, error = self.subproblem.cancel(self.accuracy.radius)
+        error += self._charge(self.centre.limits)
+        return proposal._replace(subgradient=subgradient, error=error)
+
     def check_convexity(self, trial: Point, proposal: Proposal) -> None:
         """Raise if the old cuts pass above the trial, or if either point's pass above the other."""
         centre, step = self.centre, trial.x - self.centre.x

@@ -153,6 +153,26 @@ class Subproblem:
         kinds, weights, witnesses = self.kinds[used], self.weights[used], self._witnesses[used]
         return lambda: [_average(witnesses[kinds == k], weights[kinds == k]) for k in terms]
 
+    def cancel(self, radius: float) -> tuple[Array, float]:
+        """The aggregate subgradient and error that leave about the least doubt within `radius`.
+
+        Least squares on the rows themselves resolves twice the digits that their Gram matrix does.
+        """
+        from scipy.optimize import nnls
+
+        errors, kinds, terms = self._errors(), self.kinds, np.arange(len(self.values) - 2)
+        members, firm = kinds == terms[:, None], radius * self.rows.lengths.max()
+        matrix = np.vstack([radius * self.normals.T, errors, firm * members])
+        target = np.r_[np.zeros(len(matrix) - len(terms)), np.full(len(terms), firm)]
+        is_free = kinds == EQUALITY
+        found = nnls(np.hstack([matrix, -matrix[:, is_free]]), target)[0]
+        weights = found[: self.size]
+        weights[is_free] -= found[self.size :]
+        self.weights[:] = weights / np.r_[members @ weights, 1.0, 1.0][kinds]
+        self.rows.face.forget_factor()
+        self.summed, _ = note_use(self.rows)
+        return self.weights.dot(self.normals), float(self.weights.dot(errors))
+
     def learn(self, trial: Array, change: Array) -> None:
         """Adapt the metric to the `change` in the subgradient over the last step."""
 

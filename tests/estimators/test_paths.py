@@ -7,7 +7,13 @@ from reference import Reference
 from sklearn import linear_model
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 
 import subgrad as sg
 
@@ -162,3 +168,15 @@ def test_folds_of_tall_data_survive_huge_means_and_a_wild_row():
 def test_the_best_huber_estimator_can_be_refitted():
     best = sg.PathCV(sg.HuberRegression(), values=[1, 0.5]).fit(*data()).best_estimator_
     assert clone(best).fit(*data()).result_.fun == pytest.approx(best.result_.fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_each_training_fold_balances_its_own_classes(classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    y = np.digitize(X[:, 0] + rng.normal(size=90), [0.3, 1.2][: classes - 1])
+    model = sg.LogisticRegression(class_weight="balanced", tol=1e-12)
+    search = sg.PathCV(model, KFold(3), values=[0.5], scoring="neg_log_loss").fit(X, y)
+    peer = linear_model.LogisticRegression(C=0.5, class_weight="balanced", tol=1e-10)
+    expected = cross_val_score(peer, X, y, cv=KFold(3), scoring="neg_log_loss")
+    np.testing.assert_allclose(search.scores_[:, 0], expected, rtol=1e-5)

@@ -15,7 +15,7 @@ from subgrad.arrays import Array
 from subgrad.estimators.dispatch import ScoredByAccuracy, lazy_on_dask
 from subgrad.estimators.model import LinearModel
 from subgrad.estimators.validation import check_labels, check_number
-from subgrad.linear import Data, Loss, Problem
+from subgrad.linear import Data, Loss, Problem, Rows
 from subgrad.maths.logistic import log_softmax
 
 
@@ -63,8 +63,8 @@ class Classifier(ScoredByAccuracy, ScaledByC):
             check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if self.class_weight is not None:
-            by_class = self._class_weights(np.bincount(codes, weights))
-            weights = by_class[codes] * (1.0 if weights is None else weights)
+            self._by_class = self._class_weights(np.bincount(codes, weights))
+            weights = self._by_class[codes] * (1.0 if weights is None else weights)
         return 2.0 * codes - 1 if len(self.classes_) == 2 else codes.astype(np.float64), weights
 
     def _class_weights(self, totals: Array) -> Array:
@@ -75,6 +75,15 @@ class Classifier(ScoredByAccuracy, ScaledByC):
         if not np.all((by_class >= 0) & (by_class < math.inf)) or not by_class @ totals > 0:
             raise ValueError("class_weight must be finite, not negative, and not all zero.")
         return by_class
+
+    def _rebalanced(self, fold: Data) -> Data:
+        """A training fold in memory, balanced by its own classes and not by all the rows'."""
+        if not (isinstance(self.class_weight, str) and isinstance(fold, Rows)):
+            return fold
+        codes = fold.y.clip(0).astype(np.intp)
+        undo = 1 / np.where(self._by_class > 0, self._by_class, math.inf)
+        totals = undo * np.bincount(codes, fold.weights, len(undo))
+        return fold.reweighted((undo * self._class_weights(totals))[codes])
 
     def _problems(self, data: Data) -> list[Problem]:
         if (code := data.constant_y) is not None:

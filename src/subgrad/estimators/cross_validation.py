@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from subgrad.arrays import Array
+from subgrad.estimators.classifiers import Classifier
 from subgrad.estimators.dispatch import ScoredByR2
 from subgrad.estimators.folds import Folds, split_rows
 from subgrad.estimators.model import LinearModel
@@ -195,7 +196,10 @@ class _Search:
         if given:
             whole = replace(self.problems[0], data=fresh_model(self.model)._data(*given))
             folds = type(folds)(whole, self.splits, len(self.values))
-        problems = self.model._problems(folds.training(fold))
+        training = folds.training(fold)
+        if isinstance(self.model, Classifier):
+            training = self.model._rebalanced(training)
+        problems = self.model._problems(training)
         path = self.model._solve(problems, self.values)
         if self._scoring is not None:
             return self._apply_scorer(

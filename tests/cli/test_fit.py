@@ -99,8 +99,14 @@ def test_a_saved_model_predicts_as_the_estimator_does(
     assert found["objective"] == pytest.approx(estimator.result_.fun, rel=2e-6)
     table = subgrad("predict m.json flats.csv").csv()
     for predicted in (table["prediction"], sg.load_model("m.json").predict(frame)):
-        expected = estimator.predict(X).tolist()
-        assert list(predicted) == (pytest.approx(expected) if target == "rent" else expected)
+        expected = estimator.predict(X)
+        if target == "rent":
+            assert list(predicted) == pytest.approx(expected)
+        else:  # A support vector of one class can tie exactly with a class that scores -1 always.
+            scores = np.sort(estimator.decision_function(X).reshape(len(X), -1))
+            clear = np.diff(scores, prepend=-np.inf)[:, -1] > 1e-3
+            assert clear.mean() > 0.9
+            assert list(np.array(predicted)[clear]) == list(expected[clear])
     if name == "LogisticRegression":
         shares = table[[f"probability_{label}" for label in estimator.classes_]]
         assert_allclose(shares, estimator.predict_proba(X), atol=1e-6)

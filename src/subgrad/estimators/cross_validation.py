@@ -24,7 +24,7 @@ from subgrad.estimators.options import Options
 from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
 from subgrad.estimators.regressors import ElasticNet
 from subgrad.estimators.validation import check_count, check_number
-from subgrad.linear import Path, Problem
+from subgrad.linear import Data, Path, Problem
 from subgrad.progress import Progress
 from subgrad.threads import each, serial_blas
 
@@ -196,7 +196,7 @@ class _Search:
         if given:
             whole = replace(self.problems[0], data=fresh_model(self.model)._data(*given))
             folds = type(folds)(whole, self.splits, len(self.values))
-        training = folds.training(fold)
+        training: Data = folds.training(fold)
         if isinstance(self.model, Classifier):
             training = self.model._rebalanced(training)
         problems = self.model._problems(training)

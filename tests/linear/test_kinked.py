@@ -127,7 +127,50 @@ class TestManyColumns:
     def test_ridge(self, rng, layout, model):
         X, y = text(rng)
         assert_proved(model, layout(X), y, rng.integers(3, size=len(y)))
+        assert (model.result_.method == "dual_coordinate_ascent") == sp.issparse(layout(X))
+
+    def test_near_duplicate_rows(self, rng):
+        X, y = text(rng)
+        twins = X[:20].copy()
+        twins.data *= 1 + 0.02 * rng.normal(size=twins.nnz)
+        assert_proved(sg.LinearSVC(10), sp.vstack([X, twins]), np.r_[y, y[:20]])
+
+    @pytest.mark.parametrize("C", [1e-5, 1e-3, 0.03])
+    def test_a_strong_ridge_on_a_tall_table(self, rng, C):
+        X = rng.normal(size=(4000, 150)) + 3
+        model = assert_proved(sg.LinearSVC(C), X, np.sign(X[:, 0] - 3.3 + rng.normal(size=4000)))
         assert model.result_.method == "dual_coordinate_ascent"
+
+    @pytest.mark.parametrize(
+        "model",
+        [
+            sg.LinearSVC(loss="squared_hinge"),
+            sg.LinearSVR(epsilon=0.2, loss="squared_epsilon_insensitive"),
+            sg.HuberRegression(0.5, alpha=0.003, l1_ratio=0),
+        ],
+        ids=repr,
+    )
+    def test_smooth_losses_ascend_too(self, rng, model):
+        X, y = text(rng)
+        weights = rng.integers(3, size=len(y))
+        result = model.fit(X, y, sample_weight=weights).result_
+        assert (result.status, result.method) == ("optimal", "dual_coordinate_ascent")
+        # A bound that is never met leaves the fit to Newton's method.
+        newton = clone(model).set_params(bounds=(-1e3, 1e3)).fit(X, y, sample_weight=weights)
+        Reference(model, X, y, weights).check(model, newton.result_.fun)
+
+    @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+    def test_free_columns_give_the_least_model_that_fits(self, rng, layout):
+        X, y = rng.normal(size=(40, 3000)) * rng.lognormal(size=3000), rng.normal(size=40)
+        model = sg.QuantileRegressor(0.3).fit(layout(X), y)
+        least = np.linalg.lstsq((X - X.mean(0)) / X.std(0), y - y.mean(), rcond=1e-10)[0]
+        assert model.result_.status == "optimal"
+        np.testing.assert_allclose(model.coef_ * X.std(0), least, atol=1e-10)
+
+    def test_free_columns_with_rows_that_disagree(self, rng):
+        X, y = np.tile(rng.normal(size=(40, 500)), (2, 1)), rng.normal(size=80)
+        result = assert_proved(sg.QuantileRegressor(), X, y).result_
+        assert result.fun == pytest.approx(abs(y[:40] - y[40:]).mean() / 4, rel=1e-6)
 
     @pytest.mark.parametrize(
         "options",
@@ -161,7 +204,7 @@ class TestManyColumns:
     [
         (sg.QuantileRegressor(0.3), (9000, 3)),
         (sg.QuantileRegressor(alpha=0.05), (60, 300)),
-        (sg.LinearSVR(), (120, 500)),
+        (sg.LinearSVR(), (130, 500)),
     ],
     ids=["screening", "working set", "ascent"],
 )
@@ -219,6 +262,5 @@ def test_minimize_keeps_text_on_the_engine(rng, penalty):
 
 
 def test_too_many_unpenalised_columns_are_refused(rng):
-    X = sp.csr_array((np.ones(60_000), (np.arange(60_000) % 100, np.arange(60_000))))
     with pytest.raises(ValueError, match="dense matrix of side 60,000"):
-        sg.QuantileRegressor().fit(X, rng.normal(size=100))
+        sg.QuantileRegressor().fit(sp.eye_array(60_000, format="csr"), rng.normal(size=60_000))

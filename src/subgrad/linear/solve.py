@@ -56,6 +56,7 @@ class Path:
     steps: Array
     statuses: list[Status]
     duals: Array | None
+    method: str
 
     @classmethod
     def side_by_side(cls, paths: list[Path]) -> Path:
@@ -72,13 +73,16 @@ class Path:
             np.max([path.steps for path in paths], axis=0),
             [min(statuses, key=lambda status: status == "optimal") for statuses in by_strength],
             np.concatenate(duals) if duals else None,
+            paths[0].method,
         )
 
 
-def method_name(problem: Problem) -> str:
-    """The engine that `iterates` uses."""
+def method_name(problem: Problem, strength: float = 1.0) -> str:
+    """The engine that `iterates` starts with."""
+    if kinked.ascends(problem, strength):
+        return "dual_coordinate_ascent"
     if not problem.loss.is_smooth:
-        return kinked.method_name(problem)
+        return "screened_interior_point"
     return "working_set_least_squares" if problem.loss.is_quadratic else "working_set_newton"
 
 
@@ -88,22 +92,26 @@ def iterates(
     start: Point | None = None,
     tol: float = 1e-6,
     max_steps: int | None = None,
+    every_step: bool = False,
 ) -> Iterator[Iterate]:
     """Certified points for falling `strengths`, until each has had one with a status.
 
-    Their intercepts are for the centred data: see `uncentre`.
+    Their intercepts are for the centred data: see `uncentre`. The engine for kinked losses
+    only certifies the steps on the way if it is asked for `every_step`.
     """
     if not problem.loss.is_smooth:
-        yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps)
+        yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps, every_step)
         return
-    if start is None and len(strengths) == 1:
+    ascends = kinked.ascends(problem, strengths[0])
+    if start is None and len(strengths) == 1 and not ascends:
         start = _start_from_sample(problem, strengths)
     start = problem.starting_point() if start is None else start
     max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
     places = np.arange(len(strengths))
-    if moments.pays_off(problem, len(strengths)):
+    if ascends or moments.pays_off(problem, len(strengths)):
+        shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
         unproved = np.ones(len(strengths), bool)
-        for iterate in moments.iterate_moments(problem, strengths, start, tol, max_steps):
+        for iterate in shortcut(problem, strengths, start, tol, max_steps):
             if iterate.status:
                 unproved[iterate.place] = False
                 yield iterate
@@ -159,9 +167,8 @@ def solve_path(
                 duals = iterate.duals(problem) if count == 1 else None
     shaped = coefs.reshape(count, outputs, width)
     ordered = [statuses[i] for i in range(count)]
-    return Path(
-        shaped, uncentre(problem, shaped, intercepts), objectives, gaps, steps, ordered, duals
-    )
+    intercepts, method = uncentre(problem, shaped, intercepts), method_name(problem, strengths[0])
+    return Path(shaped, intercepts, objectives, gaps, steps, ordered, duals, method)
 
 
 def uncentre(problem: Problem, coefs: Array, intercepts: Array) -> Array:

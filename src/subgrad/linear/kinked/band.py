@@ -101,13 +101,14 @@ class Reduced(NamedTuple):
     numbers: Array
     merged: Array
 
-    def dual_rule(self, point: Point) -> DualRule:
-        """For all rows, given a point with a dual for each of these."""
+    def extend(self, point: Point) -> Point:
+        """A point with a dual for each of these rows, as one with a rule for all rows."""
         duals = point.duals
         assert isinstance(duals, np.ndarray)
         by_cluster, kept = np.zeros(self.band.clusters.max() + 1), self.numbers.size
         by_cluster[self.merged] = duals[0, 0, kept:]
-        return DualRule(self.band, self.numbers, duals[0, 0, :kept], by_cluster)
+        rule = DualRule(self.band, self.numbers, duals[0, 0, :kept], by_cluster)
+        return point._replace(duals=rule)
 
 
 def reduce(data: Data, band: Band) -> Reduced:

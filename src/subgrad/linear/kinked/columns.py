@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.linear.data import Point, Rows
 from subgrad.linear.kinked.band import DualRule
-from subgrad.linear.kinked.goal import Goal
+from subgrad.linear.kinked.goal import Goal, Steps, seen_as
 from subgrad.linear.kinked.screening import Screen
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
@@ -36,7 +37,7 @@ def has_few_columns(problem: Problem, strength: float) -> bool:
     return width <= _FEW_COLUMNS or 2 * optional <= width
 
 
-def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bool) -> Point:
+def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bool) -> Steps[Point]:
     """The solution with its duals."""
     penalty, point, is_final = problem.penalty, start, False
     needed = _with_groups(penalty, (penalty.kink_sizes == 0) | (penalty.nearest(np.zeros(1)) != 0))
@@ -64,7 +65,8 @@ def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bo
             Point(point.coefs[:, columns], point.intercepts),
         )
         aim = goal if is_final else goal._replace(accuracy=_ROUGH_ACCURACY, is_final=False)
-        point = widen(problem, smaller, columns, Screen(smaller).solve(aim, origin, is_near))
+        extend = partial(widen, problem, smaller, columns)
+        point = extend((yield from seen_as(extend, Screen(smaller).solve(aim, origin, is_near))))
     return point
 
 

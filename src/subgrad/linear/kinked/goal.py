@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,13 @@ from subgrad.arrays import Array
 from subgrad.linear.certificate import FEASIBLE
 from subgrad.linear.data import Point, Rows
 from subgrad.linear.problem import Problem
+from subgrad.threads import stop_if_cancelled
+
+T = TypeVar("T")
+U = TypeVar("U")
+# A solver is a generator. After each step it yields a function that would give its current point,
+# and in the end it returns its answer.
+Steps: TypeAlias = Generator[Callable[[], Point], None, T]
 
 # The certificate mends an equation that the duals miss by this part of their size, at no cost.
 _MENDABLE = 1e-10
@@ -42,6 +50,31 @@ class Goal(NamedTuple):
     accuracy: float
     effort: Effort
     is_final: bool = True
+
+
+def relay(function: Callable[[Callable[[], Point]], U], steps: Steps[T]) -> Generator[U, None, T]:
+    """`map` for a generator, which keeps its answer."""
+    while True:
+        try:
+            current = next(steps)
+        except StopIteration as end:
+            return end.value
+        yield function(current)
+
+
+def seen_as(convert: Callable[[Point], Point], steps: Steps[T]) -> Steps[T]:
+    """Solve a smaller problem, with points that `convert` makes those of the whole."""
+    return relay(lambda current: lambda: convert(current()), steps)
+
+
+def answer_of(steps: Steps[T]) -> T:
+    """Take all the steps."""
+    while True:
+        stop_if_cancelled()
+        try:
+            next(steps)
+        except StopIteration as end:
+            return end.value
 
 
 def as_point(coefs: Array, intercept: float, duals: Array) -> Point:

@@ -15,7 +15,7 @@ from subgrad.arrays import EPS, Array
 from subgrad.linear.data import Point, Rows
 from subgrad.linear.kinked.boxes import Boxes
 from subgrad.linear.kinked.cones import ConeMove, Cones
-from subgrad.linear.kinked.goal import Goal, as_point, ordinary_share, seeming_gap
+from subgrad.linear.kinked.goal import Goal, Steps, as_point, ordinary_share, seeming_gap
 from subgrad.linear.kinked.kinks import Kinks, steepest_slope
 from subgrad.linear.kinked.matrix import matrix_for_many_uses
 from subgrad.linear.kinked.newton_system import newton_system
@@ -236,7 +236,7 @@ class InteriorPoint:
         return as_point(coefs, model[-1], by_row)
 
 
-def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0) -> Point:
+def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0) -> Steps[Point]:
     """The best point found. The first gap is at least `blur` times the objective at `start`."""
     method = InteriorPoint(problem, goal.strength, start, blur)
     best, least, tries = start, math.inf, 0
@@ -265,10 +265,13 @@ def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0
             break
         method.step()
         goal.effort.steps += 1
+        yield method.point
     return best
 
 
-def solve_roughly(problem: Problem, goal: Goal, start: Point, blur: float) -> tuple[Point, float]:
+def solve_roughly(
+    problem: Problem, goal: Goal, start: Point, blur: float
+) -> Steps[tuple[Point, float]]:
     """A point that is as good as a sample of rows can give, and the gap at the start."""
     method = InteriorPoint(problem, goal.strength, start, blur)
     count, width = problem.data.shape
@@ -284,4 +287,5 @@ def solve_roughly(problem: Problem, goal: Goal, start: Point, blur: float) -> tu
             break
         method.step()
         goal.effort.steps += 1
+        yield method.point
     return method.point(), method.first_gap

@@ -50,7 +50,7 @@ def row_kinks(rows: Rows, loss: Loss) -> Array:
     weights, kinks = signs * rows.weights, kinks_of(loss)
     table = np.empty((3, len(kinks), rows.shape[0]))
     for k, (residual, lower, upper) in enumerate(kinks):
-        ends = lower * weights, upper * weights
+        ends = [np.where(weights, end, 0.0) * weights for end in (lower, upper)]
         table[:, k] = rows.y - residual * signs, np.minimum(*ends), np.maximum(*ends)
     return table
 

@@ -155,10 +155,14 @@ def newton_system(matrix: Matrix, curved: Array, grouped: bool) -> NewtonSystem:
     """By columns, which is the more accurate, unless by rows is much cheaper."""
     by_columns, by_rows = _factoring_times(matrix.rows, curved, grouped)
     (count, width), is_by_rows = matrix.rows.shape, 1.3 * by_rows + 3e5 < by_columns
-    side = max(count, width - int(np.count_nonzero(curved))) if is_by_rows else width
+    check_side(max(count, width - int(np.count_nonzero(curved))) if is_by_rows else width)
+    return ByRows(matrix, curved) if is_by_rows else ByColumns(matrix)
+
+
+def check_side(side: int) -> None:
+    """Refuse a dense matrix that would not fit."""
     if side > _LARGEST_SIDE:
         raise ValueError(
             f"This fit needs a dense matrix of side {side:,}, and the limit is {_LARGEST_SIDE:,}."
             " Penalise the columns more strongly (a larger alpha or a smaller C), or use fewer."
         )
-    return ByRows(matrix, curved) if is_by_rows else ByColumns(matrix)

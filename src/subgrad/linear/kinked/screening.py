@@ -15,7 +15,7 @@ import numpy as np
 from subgrad.linear.certificate import certify
 from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.kinked.band import Centre, reduce
-from subgrad.linear.kinked.goal import Goal, ordinary_share
+from subgrad.linear.kinked.goal import Goal, Steps, ordinary_share, seen_as
 from subgrad.linear.kinked.interior import solve_interior, solve_roughly
 from subgrad.linear.kinked.survey import Survey, leverage_probes, survey
 from subgrad.linear.losses import ResidualLoss
@@ -55,13 +55,13 @@ class Screen:
         self._probes: Point | None = None
         self._has_probed, self._share = False, 1.0
 
-    def solve(self, goal: Goal, start: Point, is_near: bool) -> Point:
+    def solve(self, goal: Goal, start: Point, is_near: bool) -> Steps[Point]:
         """The solution with its duals, from a `start` that may be near it."""
         data, sample = self._problem.data, sample_size(self._problem.data)
         data.check_gram(self._size)
         is_near = is_near and data.shape[0] > 2 * self._warm_width
         if not is_near and data.shape[0] <= _WHOLE * sample and isinstance(data, Rows):
-            return _solve_all(self._problem, data, goal, start)
+            return (yield from _solve_all(self._problem, data, goal, start))
         if is_near and not self._has_probed:
             self._probe(reduce(data, self._survey(goal, start).band(math.inf, sample)).rows)
 
@@ -77,10 +77,13 @@ class Screen:
             problem, centre = replace(self._problem, data=reduced.rows), best.centre.point
             blur = _BLUR if reduced.merged.size else 1.0
             if is_whole:
-                point = solve_interior(problem, goal, centre, blur)
+                point = yield from seen_as(
+                    reduced.extend, solve_interior(problem, goal, centre, blur)
+                )
             else:
-                point, first_gap = solve_roughly(problem, goal, centre, blur)
-            point = point._replace(duals=reduced.dual_rule(point))
+                steps = solve_roughly(problem, goal, centre, blur)
+                point, first_gap = yield from seen_as(reduced.extend, steps)
+            point = reduced.extend(point)
             if is_whole and not reduced.merged.size:
                 return point
             if not self._has_probed:
@@ -136,15 +139,19 @@ class Screen:
         return survey(problem, goal.strength, centre, memory, most_strays)
 
 
-def _solve_all(problem: Problem, rows: Rows, goal: Goal, start: Point) -> Point:
+def _solve_all(problem: Problem, rows: Rows, goal: Goal, start: Point) -> Steps[Point]:
     kept = np.flatnonzero(rows.weights)
     if kept.size == rows.shape[0]:
-        return solve_interior(problem, goal, start)
-    design = rows.design.take(kept)
-    copy = Rows.like(rows, design, rows.y[kept], rows.weights[kept])
-    point, duals = solve_interior(replace(problem, data=copy), goal, start), np.zeros(rows.shape[0])
-    duals[kept] = np.asarray(point.duals)
-    return point._replace(duals=duals[None, None])
+        return (yield from solve_interior(problem, goal, start))
+
+    def extend(point: Point) -> Point:
+        duals = np.zeros(rows.shape[0])
+        duals[kept] = np.asarray(point.duals)
+        return point._replace(duals=duals[None, None])
+
+    copy = Rows.like(rows, rows.design.take(kept), rows.y[kept], rows.weights[kept])
+    steps = solve_interior(replace(problem, data=copy), goal, start)
+    return extend((yield from seen_as(extend, steps)))
 
 
 def sample_size(data: Data) -> float:

@@ -30,10 +30,7 @@ _CV_GLMNET = f"""
 def _r_variables(problem: Problem) -> dict:
     family = {"squared": "gaussian", "logistic": "binomial"}.get(problem.loss, problem.loss)
     data = {"X": problem.X, "y": problem.y, "alphas": problem.alphas}
-    data |= {
-        name: getattr(problem, name)
-        for name in ("weights", "positive")
-    }
+    data |= {name: getattr(problem, name) for name in ("weights", "positive")}
     return data | {"l1_ratio": problem.l1_ratio, "family": family, "lead_in": 0}
 
 

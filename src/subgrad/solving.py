@@ -84,7 +84,12 @@ RULES = [
         lambda problem: problem.has_oracle and problem.objective.convex,
         "it has a black box, whose cuts are kept so that it is called seldom",
     ),
-    Rule("interior_point", general.picks("interior_point"), "its Newton steps are affordable"),
+    Rule(
+        "interior_point",
+        general.picks("interior_point"),
+        "its Newton steps are affordable",
+        solver="subgrad.general.solve:interior_point_or_sooner",
+    ),
     Rule("admm", general.picks("admm"), "each term has a prox, and a linear solve is cheap"),
     Rule("primal_dual", general.picks("primal_dual"), "each term has a prox, and it is large"),
     Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),

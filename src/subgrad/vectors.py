@@ -13,6 +13,8 @@ Shape: TypeAlias = tuple[int, ...]
 ROUNDING = 4 * EPS
 # Relative error of a projection or a factorisation, whose result must still count as a member.
 TOLERANCE = 1024 * EPS
+# Up to this size, filling an array is quicker than making a view.
+_SHORT = 4096
 
 
 def numbers(value: Any, name: str, *, infinite: bool = False, real: bool = False) -> Array:
@@ -77,7 +79,9 @@ def length(vector: Array) -> float:
 
 def full(values: Values, size: int) -> Array:
     """A number or a vector as a vector, for reading only."""
-    return values if np.shape(values) == (size,) else np.broadcast_to(values, size)
+    if getattr(values, "shape", ()) == (size,):
+        return values
+    return np.full(size, values) if size <= _SHORT else np.broadcast_to(values, size)
 
 
 def is_uniform(values: Values) -> bool:

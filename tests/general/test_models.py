@@ -58,7 +58,7 @@ def test_norms_and_budgets_of_dense_rows(shape):
     limits = [sg.norm1(x) <= 8, sg.relu(A @ x) <= 30, sg.norm2(x) <= 2 + x[2]]
     g = cp.norm2(A @ v - b) + cp.sum(cp.norm(cp.reshape(v, (-1, 4), order="C"), axis=1))
     theirs = [cp.norm1(v) <= 8, cp.sum(cp.pos(A @ v)) <= 30, cp.norm2(v) <= 2 + v[2]]
-    result = sg.minimize(f, constraints=limits, tol=1e-8)
+    result = sg.minimize(f, constraints=limits, tol=1e-8, method="interior_point")
     assert_proved(result, cvxpy_optimum(g, theirs))
     assert result.info["methods"] == ["interior_point"]
 
@@ -244,3 +244,33 @@ def test_deblurring_under_a_sign_constraint_is_proved():
     result = sg.minimize(f, bounds=(0, None), tol=1e-3)
     assert (result.status, result.info["methods"]) == ("optimal", ["primal_dual"])
     assert result.lower_bound <= f(sg.minimize(f, bounds=(0, None), tol=0, max_iter=600).x)
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (3, 900)], ids=["square", "long"])
+def test_transport_is_solved_in_the_space_of_its_constraints(shape):
+    rng, x, v = np.random.default_rng(0), sg.Variable(shape), cp.Variable(shape)
+    cost, (supply, demand) = rng.random(shape), (rng.dirichlet(np.ones(n)) for n in shape)
+    limits = [x.sum(1) == supply, x.sum(0) == demand, x >= 0]
+    result = sg.minimize((cost * x).sum(), constraints=limits, method="interior_point")
+    theirs = [v.sum(1) == supply, v.sum(0) == demand, v >= 0]
+    assert_proved(
+        result, cp.Problem(cp.Minimize(cp.sum(cp.multiply(cost, v))), theirs).solve("SCIPY")
+    )
+    assert result.info["methods"] == ["interior_point"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "atom", "methods"),
+    [
+        ((20, 8), sg.norm2, ["clarabel"]),
+        ((2400, 900), sg.norm2, ["primal_dual"]),
+        ((2400, 900), sg.norm_inf, ["primal_dual", "interior_point"]),
+    ],
+)
+def test_shortcuts_agree_with_the_interior_point_method(shape, atom, methods):
+    rng, x = np.random.default_rng(0), sg.Variable(shape[1])
+    A = sparse.random_array(shape, density=max(0.004, 4 / shape[1]), random_state=rng)
+    f = atom(A @ x - rng.standard_normal(shape[0])) + sg.total_variation(x) / 50
+    result = sg.minimize(f, bounds=(-1, 1))
+    assert result.info["methods"] == methods
+    assert_proved(result, sg.minimize(f, bounds=(-1, 1), method="interior_point", tol=1e-8).fun)

@@ -12,13 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from subgrad.arrays import Array
-from subgrad.general.matrix import scale_rows
+from subgrad.general.matrix import Matrix
 from subgrad.general.model import Iterate
 from subgrad.general.program import Program
 
 # It is asked for more than it can reach, and stops by itself when it makes no more progress.
 _ACCURACY = 1e-12
 _MOST_STEPS = 200
+# With this few entries, it is done before anyone could press Ctrl-C.
+_OVER_AT_ONCE = 2000
 
 
 def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
@@ -29,11 +31,8 @@ def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
     scale = 1 / program.units
     scale[entries.rows[entries.lower == 0]] *= -1
     energy = model.primal_size * model.dual_size
-    matrix = scale_rows(-model.primal_size * scale, program.matrix.tosparse())
-    # Each squared row is equated with a variable, whose square goes into the objective.
     squared = entries.rows[entries.l2 > 0]
-    copies = (np.ones(squared.size), (squared, np.arange(squared.size)))
-    matrix = sparse.hstack([matrix, sparse.csr_array(copies, (scale.size, squared.size))], "csr")
+    matrix = _constraints(program.matrix, -model.primal_size * scale, squared, order)
     width = program.cost.size
     curvature = np.concatenate([np.zeros(width), program.units[squared] ** 2 / energy])
     cost = np.concatenate([program.cost / model.dual_size, np.zeros(squared.size)])
@@ -42,14 +41,28 @@ def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
     settings.verbose, settings.max_iter = False, min(most_steps, _MOST_STEPS)
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _ACCURACY
     settings.tol_infeas_abs = settings.tol_infeas_rel = _ACCURACY
-    hessian, bounds = sparse.diags_array(curvature, format="csc"), (scale * program.offset)[order]
-    solver = clarabel.DefaultSolver(hessian, cost, matrix[order].tocsc(), bounds, cones, settings)
-    solution = _interruptibly(solver)
+    places, bounds = np.arange(cost.size + 1), (scale * program.offset)[order]
+    hessian = sparse.csc_array((curvature, places[:-1], places), (cost.size, cost.size))
+    solver = clarabel.DefaultSolver(hessian, cost, matrix, bounds, cones, settings)
+    solution = solver.solve() if matrix.nnz <= _OVER_AT_ONCE else _interruptibly(solver)
 
     y = np.zeros(scale.size)
     y[order] = solution.z
     point = program.restore(model.primal_size * np.array(solution.x), -energy * scale * y)
     yield Iterate(*point, steps=max(solution.iterations, 1), rays=point)
+
+
+def _constraints(K: Matrix, scale: Array, squared: Array, order: Array) -> Any:
+    """The scaled rows in order, as a CSC array.
+
+    Each squared row is equated with a new variable, whose square goes into the objective.
+    """
+    rows, columns, values = K.triplets()
+    values = np.append(scale[rows] * values, np.ones(squared.size))
+    rows = np.argsort(order)[np.append(rows, squared)]
+    width = K.shape[1] + squared.size
+    columns = np.append(columns, np.arange(K.shape[1], width))
+    return sparse.csc_array((values, (rows, columns)), (scale.size, width))
 
 
 def _arrange(program: Program) -> tuple[Array, list[Any]]:

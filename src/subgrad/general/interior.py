@@ -36,11 +36,12 @@ _EQUATION_WEIGHTS = (1e5, 1e11)
 _HARMLESS = 1e-10
 # Refinement stops once Newton's equations hold to this share of the residual that they remove.
 _REFINED, _REFINEMENTS = 1e-4, 4
+# Below this many flops, judging a step takes as long as making it. So none is judged while μ falls
+# to this share at each, and is still above this many times tol of where it began.
+_SMALL_STEP, _PROGRESS, _NEARLY_THERE = 1e8, 0.9, 1.0
 
 
 class InteriorPoint:
-    """Iterating over it takes the steps."""
-
     def __init__(self, program: Program) -> None:
         self.program, self.matrix, self.cost = program, program.matrix, program.cost
         entries = program.all_entries
@@ -52,19 +53,24 @@ class InteriorPoint:
             1 / entries.l2[free & (entries.l2 > 0)]
         )
         harmless = _HARMLESS * program.model.dual_size / program.model.primal_size
-        self.direct = Direct(self.matrix, self.curvature > 0, harmless)
+        curved = bool(program.budgets or program.cones or program.norms)
+        self.direct = Direct(self.matrix, curved, self.curvature > 0, harmless)
+        self.mu = 0.0
         self.energy = program.model.primal_size * program.model.dual_size
         self.usual_weights = self.energy / program.units**2
 
-    def __iter__(self) -> Iterator[Iterate]:
-        short_steps = 0
+    def iterates(self, tol: float) -> Iterator[Iterate]:
+        """The steps. Those of a small problem that is plainly on its way have no rays."""
+        short_steps, small = 0, self.direct.cost < _SMALL_STEP
         try:
             self._start()
             for _ in range(_MOST_STEPS):
                 with np.errstate(divide="ignore", over="raise", invalid="raise", under="ignore"):
                     step, dz, dy = self._step()
-                restore = self.program.restore
-                yield Iterate(*restore(self.z, self._y()), rays=restore(dz, dy))
+                restore, before, self.mu = self.program.restore, self.mu, self._mu(0.0)
+                on_its_way = _NEARLY_THERE * tol * self.first_mu < self.mu < _PROGRESS * before
+                rays = None if small and on_its_way else restore(dz, dy)
+                yield Iterate(*restore(self.z, self._y()), rays=rays)
                 short_steps = short_steps + 1 if step < _SHORT_STEP else 0
                 if short_steps == _SHORT_STEPS:
                     return
@@ -98,9 +104,10 @@ class InteriorPoint:
             norms = _merged(program.norms)
             self.barriers.append(SumOfNorms(norms, a[norms.rows], spread[norms.rows], mu))
         self.degree = sum(barrier.degree for barrier in self.barriers)
+        self.mu = self._mu(0.0)
 
     def _step(self) -> tuple[float, Array, Array]:
-        a, mu = self.matrix.apply(self.z) + self.program.offset, self._mu(0.0)
+        a, mu = self.matrix.apply(self.z) + self.program.offset, self.mu
         stiff = np.clip(1e3 * self.first_mu / mu if mu else 1e8, *_EQUATION_WEIGHTS)
         parts = [(barrier.rows, barrier.metric(a[barrier.rows])) for barrier in self.barriers]
         parts.append((self.equations, Metric(stiff * self.usual_weights[self.equations])))

@@ -10,7 +10,6 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from subgrad import formulas as f
 from subgrad import sets
@@ -262,7 +261,7 @@ def argument(term: Term, variables: Array) -> Rows:
 def _linear_part(total: Sum, variables: Array) -> Rows:
     slope = total.linear if total.real else real_form.split(total.linear)
     used = np.flatnonzero(slope)
-    blocks = (Block(sparse.csr_array(slope[None, used]), variables[used]),) if used.size else ()
+    blocks = (Block(slope[None, used], variables[used]),) if used.size else ()
     return Rows(blocks, np.full(1, float(total.constant)))
 
 

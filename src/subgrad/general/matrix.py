@@ -164,14 +164,16 @@ class Matrix:
             )
         return chosen
 
-    def tosparse(self) -> Any:
-        """K as a CSR array."""
-        if not self.dense.size:
-            return sparse.csr_array(self.rest)
+    def triplets(self) -> tuple[Array, Array, Array]:
+        """The rows, columns and values of K's entries."""
+        if not sparse.issparse(self.rest):
+            rows, columns = np.nonzero(self.rest)
+            return rows, columns, self.rest[rows, columns]
         dense = sparse.csr_array(self.dense)
         dense.resize((len(self.dense), self.shape[1]))
-        return self.rest + self.spread() @ dense
+        return sparse.find(self.rest + self.spread @ dense if dense.nnz else self.rest)
 
+    @cached_property
     def spread(self) -> Any:
         """The sparse P for which K = P dense + rest."""
         used = np.flatnonzero(self.sign)

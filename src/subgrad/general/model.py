@@ -108,7 +108,7 @@ class Model:
 
     @cached_property
     def direct(self) -> Direct:
-        return Direct(self.matrix)
+        return Direct(self.matrix, curved=not all(isinstance(p.domain, Box) for p in self.pieces))
 
     @cached_property
     def primal_size(self) -> float:
@@ -201,6 +201,7 @@ class Model:
         basis = self.basis[:, None] * right.T / stretch
         return replace(self, matrix=Matrix.of(columns), cost=cost, basis=basis, spectra=())
 
+    @cached_property
     def constraints_only(self) -> Model:
         """The model with nothing left but its indicators, less the bounds that stand for none."""
         pieces = tuple(map(self._as_constraint, self.pieces))

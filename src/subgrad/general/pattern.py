@@ -1,4 +1,4 @@
-"""Factorise the Gram matrix of sparse rows, and say beforehand what that will cost."""
+"""Factorise a Gram matrix, and for one of sparse rows, say beforehand what that will cost."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from subgrad.arrays import Array
-from subgrad.general.systems import Solve
+from subgrad.general.systems import Solve, positive
 
 # Costs are in dense flops. Sparse elimination takes this many for each of its own,
 _SPARSE_FLOP = 15
@@ -22,6 +22,8 @@ SPARSE_ENTRY = 300
 MOST_ENTRIES = 2e8
 # Up to this half-width, LAPACK's banded Cholesky beats a general sparse factorisation.
 _WIDEST_BAND = 32
+# Shares of the diagonal to add, until a factorisation succeeds.
+SHIFTS = (1e-15, 1e-13, 1e-11, 1e-8, 1e-5, 1e-2)
 
 
 class Pattern:
@@ -52,26 +54,46 @@ class Pattern:
         if 4 * entries > MOST_ENTRIES:
             self.cost = math.inf
 
-    def factor(self, gram: Any) -> Solve:
+    def factor(self, gram: Any, shift: Array) -> Solve:
+        """v ↦ (gram + diag(shift))⁻¹ v, for a symmetric CSR array."""
         if self.band <= _WIDEST_BAND:
-            lower = sparse.tril(gram, format="coo")
-            offsets = lower.row - lower.col
+            columns = np.repeat(np.arange(shift.size), np.diff(gram.indptr))
+            offsets = gram.indices - columns
             # Bends can reach beyond the band of the rows.
-            if (band := offsets.max()) == 0:
-                diagonal = gram.diagonal()
+            if (band := offsets.max(initial=0)) == 0:
+                diagonal = gram.diagonal() + shift
                 return lambda v: (v.T / diagonal).T
             if band <= _WIDEST_BAND:
-                bands = np.zeros((band + 1, gram.shape[0]), order="F")
-                bands[offsets, lower.col] = lower.data
+                bands = np.zeros((band + 1, shift.size), order="F")
+                bands[np.abs(offsets), np.minimum(columns, gram.indices)] = gram.data
+                bands[0] += shift
                 factor, failed = lapack.dpbtrf(bands, lower=True, overwrite_ab=True)
                 if not failed:
                     return lambda v: lapack.dpbtrs(factor, v, lower=True)[0]
+        gram = gram + sparse.diags_array(shift)
         # Minimum degree fills least, but takes quadratic time on a hub.
         ordering = "COLAMD" if self.hubs else "MMD_AT_PLUS_A"
         try:
             return splu(gram.tocsc(), ordering, 0.0, options={"SymmetricMode": True}).solve
         except RuntimeError as error:
             raise np.linalg.LinAlgError(str(error)) from error
+
+
+def pairs(counts: Array) -> float:
+    """The products that a Gram matrix takes, if its rows have these counts of entries."""
+    return float(np.square(counts, dtype=float).sum())
+
+
+def cholesky(gram: Array) -> Solve:
+    """From the lower triangle of a dense matrix, whose diagonal is overwritten."""
+    diagonal = gram.diagonal().copy()
+    for shift in SHIFTS:
+        np.fill_diagonal(gram, diagonal + shift * positive(diagonal))
+        factor, failed = lapack.dpotrf(gram, lower=True, clean=False)
+        if not failed:
+            # Two level-2 solves are several times quicker than LAPACK's, which is level 3.
+            return lambda v: blas.dtrsv(factor, blas.dtrsv(factor, v, lower=1), lower=1, trans=1)
+    raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
 
 
 def _widths(graph: Any) -> Array:

@@ -11,6 +11,8 @@ from subgrad.general.interior import InteriorPoint
 from subgrad.general.iterative import is_diagonalised
 from subgrad.general.lowering import NotConicError, lower
 from subgrad.general.model import Model, lift
+from subgrad.general.pattern import pairs
+from subgrad.general.program import Program
 from subgrad.problem import Problem
 
 # An interior-point method takes about this many steps, each with one factorisation.
@@ -31,6 +33,12 @@ _MOST_PROBED_ENTRIES = 2e7
 _FEW_PROBES = 200
 # Clarabel's flops are this much slower than those of BLAS, and each row costs it this much.
 _CLARABEL_FLOP, _CLARABEL_ROW = 5, 3e4
+# Up to this many rows, and pairs of entries that share one, Clarabel is the quicker all the same.
+_TINY_ROWS, _TINY_PAIRS = 150, 6000
+# With fewer entries, BLAS threads cost more than they gain.
+_THREADED_ENTRIES = 2e7
+# Conjugate gradients repair a dual point in about this many steps.
+_REPAIR_PRODUCTS = 100
 # A singular value decomposition takes this many times the flops of a Gram matrix.
 _SVD_FLOPS = 20
 
@@ -48,6 +56,8 @@ class Plan:
     @cached_property
     def choice(self) -> str:
         """The method to begin with."""
+        if self.tiny_program:
+            return "interior_point"
         if not (self.model.matrix.hidden or self.model.spectra):
             allowed = _FEW_SPLITTING_STEPS * self.splitting_cost
             if self.finish_cost <= max(_NEWTON_STEPS * _QUICK_STEP, allowed):
@@ -57,6 +67,20 @@ class Plan:
             not self.model.matrix.hidden or is_diagonalised(self.model)
         )
         return "admm" if self.factorise or transforms else "primal_dual"
+
+    @cached_property
+    def tiny_program(self) -> Program | None:
+        """The model in cones, if it is so small that Python would take most of our own steps."""
+        rest = self.model.matrix.rest
+        if self.model.matrix.hidden or not isinstance(rest, np.ndarray) or len(rest) > _TINY_ROWS:
+            return None
+        if pairs(self.model.matrix.row_counts) > _TINY_PAIRS:
+            return None
+        try:
+            program = lower(self.model, cones_only=True)
+        except NotConicError:
+            return None
+        return None if program.semidefinite or program.exponentials else program
 
     @cached_property
     def factorise(self) -> bool:
@@ -107,6 +131,16 @@ class Plan:
         """Whether it beats an interior-point method that factorises a dense matrix of this side."""
         step = side**3 / 3
         return step > _SLOWEST_STEP or self.finish_cost < _NEWTON_STEPS * step
+
+    @property
+    def gains_from_threads(self) -> bool:
+        """NumPy and SciPy each have BLAS threads, whose idle spinning slows the other's work."""
+        return self.model.matrix.entries > _THREADED_ENTRIES
+
+    @property
+    def repairs_by_factorising(self) -> bool:
+        """Whether that is quicker than conjugate gradients for the one solve of a certificate."""
+        return self.model.direct.cost <= _REPAIR_PRODUCTS * _PER_ENTRY * self.model.matrix.entries
 
     @property
     def has_clarabel(self) -> bool:

@@ -36,6 +36,7 @@ class Run:
 
     Attributes:
         best: The verdict with the least error.
+        watched: Whether the caller sees every iterate.
         methods: The names of those that have run.
         step: The caller's own step, if there is one. The iterates are then shown as they are.
     """
@@ -43,7 +44,8 @@ class Run:
     def __init__(
         self, model: Model, settings: Settings, max_iter: int, taken: int, step: float | None
     ) -> None:
-        self.judge, self.settings, self.max_iter = Judge(model, settings.tol), settings, max_iter
+        self.judge, self.max_iter = Judge(model, settings.tol), max_iter
+        self.watched = settings.record or settings.callback is not None
         self.nit, self.tol, self.step = taken, settings.tol, step
         self.best: Verdict | None = None
         self.methods: list[str] = []
@@ -58,6 +60,10 @@ class Run:
         least = _ZERO * self.judge.likely_value / (self.tol or inf)
         return self.best is not None and self.best.error(least) <= self.tol
 
+    @property
+    def least_error(self) -> float:
+        return inf if self.best is None else self._error(self.best)
+
     def follow(
         self,
         name: str,
@@ -66,12 +72,15 @@ class Run:
         first_order: bool = False,
         factorise: bool = True,
         overdue: Callable[[int], bool] = lambda steps: False,
+        farewell: bool = True,
     ) -> States:
-        """Yield states until the method has nothing more to give, or its steps are `overdue`."""
+        """Yield states until the method has nothing more to give, or its steps are `overdue`.
+
+        With `farewell`, its best iterate then gets a bound, if it has none yet.
+        """
         self.methods.append(name)
         aim = self.tol * (_FIRST_ORDER_AIM if first_order else _SECOND_ORDER_AIM)
-        watched = self.settings.record or self.settings.callback is not None
-        start, constraints = self.nit, model.constraints_only()
+        start = self.nit
         least, least_at, uncertified = inf, start, None
         arrival, bounded = inf, False
         for iterate in iterates:
@@ -79,11 +88,11 @@ class Run:
                 break
             self.nit += iterate.steps
             last = self.nit >= self.max_iter
-            if iterate.rays is None and not (watched or last):
+            if iterate.rays is None and not (self.watched or last):
                 continue
             verdict = self.judge.weigh(model, iterate)
             error, state = self._error(verdict), verdict.state
-            if self.best is None or error <= self._error(self.best):
+            if error <= self.least_error:
                 self.best = verdict
             if error < least:
                 least_at = self.nit if error < 0.9 * least else least_at
@@ -99,8 +108,11 @@ class Run:
             if iterate.rays is not None and error > self.tol:
                 if certificate.descends_for_ever(model, iterate.rays[0]):
                     return UNBOUNDED
-                rays = (iterate.rays[1], iterate.y) if model.problem.restrictions else ()
-                if any(certificate.proves_infeasible(constraints, y, factorise) for y in rays):
+                rays = (iterate.rays[1], iterate.y) if verdict.state.violation else ()
+                if any(
+                    certificate.proves_infeasible(model.constraints_only, y, factorise)
+                    for y in rays
+                ):
                     return INFEASIBLE
             steps, patience = self.nit - start, _SECOND_ORDER_PATIENCE
             if first_order:
@@ -111,7 +123,7 @@ class Run:
             spent = steps >= _OVERTIME[bounded] * arrival or overdue(steps)
             if self.tol and (spent or self.nit - least_at > patience):
                 break
-        if uncertified is not None:
+        if farewell and uncertified is not None:
             yield self._counted(
                 self.judge.certify(self.judge.tidied(uncertified) or uncertified, factorise)
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 from math import inf
 from typing import Any
@@ -14,10 +15,12 @@ from subgrad.general.interior import InteriorPoint
 from subgrad.general.lowering import lower
 from subgrad.general.model import Iterate, Model, lift, starting_point
 from subgrad.general.plan import Plan, interior_point_on, plan_of
+from subgrad.general.program import Program
 from subgrad.general.run import Run
 from subgrad.methods.driver import Settings, States, drive
 from subgrad.problem import Problem
 from subgrad.result import Result
+from subgrad.threads import serial_blas
 from subgrad.vectors import number
 
 _DEFAULT_MAX_ITER = 100_000
@@ -27,6 +30,9 @@ _FAIR_TRIAL = 2000
 _PROOF_WORTH = 2
 # An iterate with no greater relative error than this marks where the solution is.
 _NEARBY = 1e-3
+# A trial of splitting may cost this share of an interior-point solve, if that buys as many steps
+# as a well-conditioned model takes. Its first few tell nothing.
+_TRIAL_SHARE, _SHORTEST_TRIAL, _WARM_UP = 0.6, 250, 40
 
 
 def primal_dual(
@@ -56,6 +62,11 @@ def interior_point(problem: Problem, settings: Settings) -> Result:
     return solve(problem, settings, "interior_point")
 
 
+def interior_point_or_sooner(problem: Problem, settings: Settings) -> Result:
+    """What `method="auto"` does where Newton steps are affordable: try a shortcut first."""
+    return solve(problem, settings, "interior_point", shortcut=True)
+
+
 def solve(
     problem: Problem,
     settings: Settings,
@@ -63,6 +74,7 @@ def solve(
     step: Any = None,
     finish: bool = True,
     taken: int = 0,
+    shortcut: bool = False,
 ) -> Result:
     """Run a method by name. Another may have `taken` some steps already."""
     if problem.has_oracle:
@@ -72,7 +84,7 @@ def solve(
         )
     step = None if step is None else number(step, "step", positive=True)
     plan = plan_of(problem)
-    if method == "interior_point" and plan.finish_cost == inf:
+    if method == "interior_point" and not shortcut and plan.finish_cost == inf:
         raise ValueError(
             "This model is too large for an interior-point method, or has a term that is not "
             'made of cones. Use method="auto".'
@@ -85,7 +97,8 @@ def solve(
         if step is not None:
             stop = yield from _textbook(run, plan, method, step)
         elif method == "interior_point":
-            stop = yield from _second_order(run, plan)
+            stop = (yield from _shortcut(run, plan)) if shortcut else None
+            stop = stop or (yield from _second_order(run, plan))
             if not (stop or run.converged):
                 stop = yield from _first_order(run, plan, "admm", finish=True)
         else:
@@ -99,7 +112,10 @@ def solve(
                 stop = yield from _second_order(run, plan)
         return stop or run.ending()
 
-    result = drive(states(), method, settings, default_max_iter=max_iter, output=problem.output)
+    with nullcontext() if plan.gains_from_threads else serial_blas:
+        result = drive(states(), method, settings, default_max_iter=max_iter, output=problem.output)
+    if shortcut and run.methods == ["primal_dual"]:
+        result = replace(result, method="primal_dual")
     if result.status == "unbounded" and problem.constraints:
         # A ray of descent starts from a feasible point, and there may be none.
         anywhere = replace(problem, objective=problem.objective.part([]))
@@ -139,6 +155,26 @@ def _splitting(model: Model, method: str, factorise: bool, exact: bool = False) 
     return splitting.PrimalDual(model)
 
 
+def _shortcut(run: Run, plan: Plan) -> States:
+    """Clarabel for a tiny model. For a large one, splitting, while it is on course to win."""
+    # Whoever watches or limits the steps is counting those of the method that `explain` names.
+    if not run.tol or run.watched or run.steps_left < _FAIR_TRIAL:
+        return None
+    if plan.tiny_program:
+        return (yield from _clarabel(run, plan.tiny_program))
+    if (budget := _TRIAL_SHARE * plan.finish_cost / plan.splitting_cost) < _SHORTEST_TRIAL:
+        return None
+
+    def off_course(steps: int) -> bool:
+        return steps >= _WARM_UP and run.least_error > run.tol ** (steps / budget)
+
+    model = plan.model
+    iterates = splitting.restarted(splitting.PrimalDual(model), starting_point(model))
+    factorise = plan.repairs_by_factorising
+    trial = run.follow("primal_dual", model, iterates, True, factorise, off_course, farewell=False)
+    return (yield from trial)
+
+
 def _second_order(run: Run, plan: Plan) -> States:
     """A solve; if that proves nothing, one in a better origin and basis; and then Clarabel's."""
     model, newton = plan.explicit, plan.newton
@@ -159,11 +195,14 @@ def _second_order(run: Run, plan: Plan) -> States:
 
 def _attempt(run: Run, model: Model, newton: InteriorPoint | None) -> States:
     if newton:
-        return run.follow("interior_point", model, newton)
+        return run.follow("interior_point", model, newton.iterates(run.tol))
+    return _clarabel(run, lower(model, cones_only=True))
+
+
+def _clarabel(run: Run, program: Program) -> States:
     from subgrad.general.conic import clarabel_solution
 
-    iterates = clarabel_solution(lower(model, cones_only=True), run.steps_left)
-    return run.follow("clarabel", model, iterates)
+    return run.follow("clarabel", program.model, clarabel_solution(program, run.steps_left))
 
 
 def _by_term(model: Model, y: Array | None) -> tuple[Array, ...] | None:

@@ -96,7 +96,7 @@ class Admm(Splitting):
         super().__init__(model)
         self.pieces = [piece for piece in model.pieces if not isinstance(piece.h, Squares)]
         self.squares = model.curvature > 0
-        self.direct = Direct(model.matrix, steady=self.squares) if factorise else None
+        self.direct = Direct(model.matrix, False, steady=self.squares) if factorise else None
         self.accuracy = _EXACT if exact else _ROUGH
         self.diagonalised = not exact and is_diagonalised(model)
 

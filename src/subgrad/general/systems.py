@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,6 +17,8 @@ Solve: TypeAlias = Callable[[Array], Array]
 
 # Near the end the sparse part is almost singular, and Woodbury's formula alone keeps six digits.
 _REFINEMENTS = 2
+# It divides by the shift where that part is singular: these are its least and greatest shares.
+_BORDER_SHIFTS = (1e-17, 1e-12)
 
 
 class System:
@@ -31,63 +34,85 @@ class System:
         return dz, da, self.metric.apply(da) + (0.0 if pull is None else pull)
 
 
-class Bordered(System):
-    """Kᵀ W K = S + Uᵀ diag(signs) U, with S sparse and U a few dense rows: Woodbury's formula.
+class Border(NamedTuple):
+    """The rows U in Kᵀ W K = S + Uᵀ diag(signs) U, by their products.
 
-    Args:
-        sparse_solve: v ↦ S⁻¹ v.
-        border: U: the `rows` of K, each times the root of its weight, and then the `bends`.
+    They are the `rows` of K, each times the root of its weight, and then the `bends`.
+
+    Attributes:
+        image: u ↦ S⁻¹ Uᵀ u.
+        solve: v ↦ (diag(signs) + U S⁻¹ Uᵀ)⁻¹ v.
     """
 
-    def __init__(
-        self,
-        matrix: Matrix,
-        metric: Metric,
-        sparse_solve: Solve,
-        border: Array,
-        rows: Array,
-        bends: Array,
-    ) -> None:
-        super().__init__(matrix, metric, lambda v: self._solve(v, np.zeros(len(border)))[0])
-        self.sparse_solve, self.border, self.rows, self.bends = sparse_solve, border, rows, bends
-        self.signs = np.where(metric.weights[rows] < 0, -1.0, 1.0)
-        if metric.bends is not None:
-            self.signs = np.concatenate([self.signs, metric.bends.signs[bends]])
-        self.images = np.asfortranarray(sparse_solve(border.T))
-        capacitance = blas.dgemm(1.0, border.T, self.images, trans_a=1)
-        capacitance[np.diag_indices(len(border))] += self.signs
-        self.factors, self.pivots, failed = lapack.dgetrf(capacitance, overwrite_a=True)
+    rows: Array
+    bends: Array
+    signs: Array
+    apply: Solve
+    adjoint: Solve
+    image: Solve
+    solve: Solve
+
+    @classmethod
+    def dense(cls, rows: Array, bends: Array, signs: Array, U: Array, solve: Solve) -> Border:
+        """`solve` is v ↦ S⁻¹ v."""
+        images = np.asfortranarray(solve(U.T))
+        capacitance = blas.dgemm(1.0, U.T, images, trans_a=1)
+        capacitance[np.diag_indices(len(U))] += signs
+        factors, pivots, failed = lapack.dgetrf(capacitance, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The border is singular.")
+        return cls(
+            rows,
+            bends,
+            signs,
+            apply=partial(blas.dgemv, 1.0, U.T, trans=1),
+            adjoint=partial(blas.dgemv, 1.0, U.T),
+            image=partial(blas.dgemv, 1.0, images),
+            solve=lambda v: lapack.dgetrs(factors, pivots, v)[0],
+        )
+
+
+class Bordered(System):
+    """Woodbury's formula, for a `border` and a `sparse_solve` v ↦ S⁻¹ v."""
+
+    def __init__(self, matrix: Matrix, metric: Metric, sparse_solve: Solve, border: Border) -> None:
+        super().__init__(matrix, metric, lambda v: self._solve(v, np.zeros(border.signs.size))[0])
+        self.sparse_solve, self.border = sparse_solve, border
 
     def correction(self, miss: Array, pull: Array | None = None) -> tuple[Array, Array, Array]:
         """The border's Δy is solved for: a huge weight times K Δz would magnify its rounding."""
-        (weights, bends), rows, count = self.metric, self.rows, self.rows.size
+        (weights, bends), border = self.metric, self.border
+        rows, count = border.rows, border.rows.size
         pull = np.zeros(weights.size) if pull is None else pull.copy()
-        roots, own = np.sqrt(np.abs(weights[rows])), np.zeros(len(self.border))
+        roots, own = np.sqrt(np.abs(weights[rows])), np.zeros(border.signs.size)
         np.divide(pull[rows], roots, out=own[:count], where=roots > 0)
         pull[rows[roots > 0]] = 0.0
-        dz, along = self._solve(-miss - self.matrix.adjoint(pull), self.signs * own)
-        dz, along = self._refined(dz, along, self.signs * own)
+        dz, along = self._solve(-miss - self.matrix.adjoint(pull), border.signs * own)
+        # The first equation of `_solve` holds by construction. All its error is in the second.
+        for _ in range(_REFINEMENTS):
+            more = border.solve(border.apply(dz) + border.signs * (own - along))
+            dz, along = dz - border.image(more), along + more
         da = self.matrix.apply(dz)
         weighted = weights * da
         weighted[rows] = roots * along[:count]
         if bends is not None:
             amounts = bends.amounts(da)
-            amounts[self.bends] = along[count:]
+            amounts[border.bends] = along[count:]
             weighted += bends.combined(amounts, da.size)
         return dz, da, pull + weighted
 
-    def _refined(self, z: Array, u: Array, own: Array) -> tuple[Array, Array]:
-        """`_solve` meets its first equation by construction. All its error is in the second."""
-        for _ in range(_REFINEMENTS):
-            left = own + blas.dgemv(1.0, self.border.T, z, trans=1) - self.signs * u
-            more = lapack.dgetrs(self.factors, self.pivots, left)[0]
-            z, u = z - blas.dgemv(1.0, self.images, more), u + more
-        return z, u
-
     def _solve(self, v: Array, own: Array) -> tuple[Array, Array]:
         """z and u, with S z + Uᵀ u = v and signs · u = U z + own."""
-        seen = own + blas.dgemv(1.0, self.images, v, trans=1)
-        along = lapack.dgetrs(self.factors, self.pivots, seen)[0]
-        return self.sparse_solve(v - blas.dgemv(1.0, self.border.T, along)), along
+        along = self.border.solve(own + self.border.apply(self.sparse_solve(v)))
+        return self.sparse_solve(v - self.border.adjoint(along)), along
+
+
+def border_shift(diagonal: Array, harmless: float) -> Array:
+    """What to add to S, given the diagonal of the whole matrix."""
+    diagonal = positive(diagonal)
+    return np.clip(harmless, _BORDER_SHIFTS[0] * diagonal, _BORDER_SHIFTS[1] * diagonal)
+
+
+def positive(diagonal: Array) -> Array:
+    """The diagonal, with a stand-in for the columns that nothing weighs on."""
+    return np.where(diagonal > 0, diagonal, diagonal.max() if diagonal.max() > 0 else 1.0)

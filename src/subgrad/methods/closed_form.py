@@ -16,6 +16,9 @@ from subgrad.result import Result
 def minimiser(problem: Problem) -> Array | None:
     """A minimiser, if the conjugate gives one."""
     whole = problem.whole
+    # Where a matrix mixes entries, only squares have a conjugate, and Newton's method is quicker.
+    if any(term.gain is None and not term.map.selection for term in whole.terms):
+        return None
     try:
         if isinstance(whole.proximable, LeastSquares):
             return None

@@ -24,6 +24,8 @@ from subgrad.tables.names import Names, quoted
 # Strengths to try. Least squares gets them almost free; for other losses each costs a fit, and the
 # score barely moves between neighbours of the coarser grid.
 _SQUARED_VALUES, _OTHER_VALUES = 100, 30
+# NumPy copies what it takes the spread of, and a block of this size stays in cache.
+_CELLS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,10 @@ class Analysis:
             return self.data.stream.spreads
         if sparse.issparse(X := self.data.X):
             return np.sqrt(mean_variance_axis(X, axis=0)[1])
-        return np.array([column.std() for column in X.T])  # All at once would copy X.
+        blocks = np.array_split(X, min(X.size // _CELLS_AT_ONCE + 1, X.shape[1]), axis=1)
+        return np.concatenate([block.std(axis=0) for block in blocks])
 
-    @property
+    @cached_property
     def effects(self) -> Array:
         """The coefficients per standard deviation of their features, and so comparable."""
         return self.model.coef * self.spreads

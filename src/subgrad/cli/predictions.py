@@ -50,7 +50,7 @@ def prediction_frame(
     if model.has_probabilities:
         shares = zip(model.classes or [], model.probabilities(scores).T, strict=True)
         columns |= {f"probability_{label}": values for label, values in shares}
-    kept = [table.frame[name] for name in table.names.find_all(keep)]
+    kept = [table.columns[name] for name in table.names.find_all(keep)]
     for column in kept:
         if column.name in columns:
             raise ValueError(

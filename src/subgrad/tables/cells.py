@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -41,18 +40,17 @@ def written_number(mark: str) -> str:
     return rf"^[+-]?({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def decimal_mark(cells: Iterable[str], points_may_group: bool = False) -> str | None:
+def decimal_mark(cells: pl.Series, points_may_group: bool = False) -> str | None:
     """The decimal mark that these cells show, if they agree on one.
 
     "1,234" shows none. "1.234" shows a point, unless `points_may_group` thousands.
     """
-    point, comma = (re.compile(written_number(mark)).match for mark in ".,")
-    marked = {cell.strip("$€£¥% ") for cell in cells if "." in cell or "," in cell}
-    readings = {(bool(point(cell)), bool(comma(cell))) for cell in marked}
-    shows_point, shows_comma = (True, False) in readings, (False, True) in readings
+    text = cells.str.strip_chars("$€£¥% ")
+    point, comma = (text.str.contains(written_number(mark)) for mark in ".,")
+    shows_point, shows_comma = (point & ~comma).any(), (comma & ~point).any()
     if shows_point != shows_comma:
         return "." if shows_point else ","
-    if not shows_point and not points_may_group and any("." in c and point(c) for c in marked):
+    if not shows_point and not points_may_group and (point & text.str.contains(r"\.")).any():
         return "."
     return None
 
@@ -83,16 +81,17 @@ def reads_as_number(text: pl.Series) -> pl.Series:
 
 def numbers(table: Table, name: str, advice: str = "Correct it or empty it.") -> Array:
     """A column as floats, NaN where empty. Any other cell is an error that gives `advice`."""
-    cells = table.frame[name]
-    if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-        cells = _parse_column(table, name, advice)
-    values = cells.cast(pl.Float64).to_numpy()
+    cells = table.columns[name]
+    if (dtype := cells.dtype) != pl.Float64:
+        is_typed = dtype.is_numeric() or dtype == pl.Boolean
+        cells = (cells if is_typed else _parse_column(table, name, advice)).cast(pl.Float64)
+    values = cells.to_numpy()
     table.refuse(name, np.isinf(values), "is not a finite number. Correct it or empty it.")
     return values
 
 
 def _parse_column(table: Table, name: str, advice: str) -> pl.Series:
-    cells = as_text(table.frame[name])
+    cells = as_text(table.columns[name])
     if table.decimal == ".":
         plain = cells.cast(pl.Float64, strict=False)
         if filled_text(cells.filter(plain.is_null())).count() == 0:
@@ -145,7 +144,7 @@ def _parse(bare: pl.Series, mark: str) -> pl.Series:
 
 def days(table: Table, name: str) -> Array:
     """A column of dates as days since 1970, NaN where empty."""
-    moments = table.frame[name]
+    moments = table.columns[name]
     if moments.dtype not in (pl.Date, pl.Datetime):
         text = filled_text(moments).str.replace("T", " ").str.replace("Z$", "+00:00")
         text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)(\.0)?$", "${1}-${2}-${3}")

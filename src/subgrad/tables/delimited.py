@@ -58,7 +58,7 @@ def read_delimited(data: bytes, source: str, request: Request) -> Table:
     if not head.names_found:
         layout.require_header(head.rows[head.header], source, header_row)
     names = layout.column_names(_full_header(head), source, header_row)
-    sample = (cell for row in head.body for cell in row)
+    sample = pl.Series([cell for row in head.body for cell in row], dtype=pl.String)
     points_may_group = head.separator == ";" or (request.points_may_group and head.separator != ",")
     decimal = request.decimal or decimal_mark(sample, points_may_group)
 

@@ -86,7 +86,7 @@ class Category:
 
     def codes(self, table: Table, column: str) -> Array:
         """Each row's position among the levels, or -1."""
-        text = cells.spellings(table.frame[column])
+        text = cells.spellings(table.columns[column])
         seen = text.unique()
         empty = self._positions.get(EMPTY_LEVEL, -1)
         positions = [

@@ -108,7 +108,7 @@ class _Learner:
             if may_guess:
                 return "dates or times; --numeric counts dates in days"
             return self._number(Date, name, cells.days(self.table, name))
-        column = self.table.frame[name]
+        column = self.table.columns[name]
         is_text = content == "text" and not must_be_number
         is_id = may_guess and roles.named_as_identifier(name)
         # Identifiers such as "17", "A-18" and "19" are no column of numbers with a stray word.
@@ -131,7 +131,7 @@ class _Learner:
         return self._number(Number, name, values)
 
     def category(self, name: str) -> Category | str:
-        tally = count_spellings(self.table.frame[name].filter(self.training))
+        tally = count_spellings(self.table.columns[name].filter(self.training))
         counts = merge_spellings(tally)
         self.findings.notes += _describe_merges(name, tally, counts)
         if len(counts) < 2:

@@ -8,16 +8,17 @@ from collections.abc import Iterable
 
 # A list of choices that is longer than this no longer helps.
 _NAMES_SHOWN = 12
+_GAPS = re.compile(r"[\s_.]+")
 
 
 def loosely(name: str) -> str:
     """The form in which "Stack Loss", "stack_loss" and "stack.loss" are equal."""
-    return re.sub(r"[\s_.]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return _GAPS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def literal(name: str) -> str:
     """Polars reads "*" and "^...$" as patterns. With a space after it, such a name is a name."""
-    return f"{name} " if re.fullmatch(r"\*|\^.*\$", name) else name
+    return f"{name} " if name == "*" or name[:1] + name[-1:] == "^$" else name
 
 
 def alphabetical(name: str) -> tuple[str, str]:

@@ -57,7 +57,7 @@ class Preprocessing:
         columns = self._find_columns(table)
 
         def block(feature: Feature) -> Values:
-            values, places = feature.encode(table, columns[feature.name])
+            values, places = feature.encode(table, columns.get(feature.name, ""))
             if len(places):
                 replaced[feature.name] = places
             return values[:, None] if isinstance(feature, Number) else values
@@ -67,7 +67,7 @@ class Preprocessing:
             return sparse.hstack(blocks, format="csc"), replaced
         matrix: Array = np.empty((len(table), len(self.feature_names)), order="F")
         for feature, span in zip(self.features, self.spans, strict=True):
-            if sparse.issparse(values := block(feature)):
+            if not isinstance(values := block(feature), np.ndarray):
                 values.toarray(out=matrix[:, span])
             else:
                 matrix[:, span] = values
@@ -92,9 +92,9 @@ class Preprocessing:
 
     def _find_columns(self, table: Table) -> dict[str, str]:
         """Each feature's column in this table, which may spell its name otherwise."""
+        names = (feature.name for feature in self.features if not isinstance(feature, Indexed))
         columns = {
-            feature.name: "" if isinstance(feature, Indexed) else table.names.find(feature.name)
-            for feature in self.features
+            name: name if name in table.columns else table.names.find(name) for name in names
         }
         for name, column in columns.items():
             if name != column and column in columns:

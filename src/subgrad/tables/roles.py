@@ -20,7 +20,7 @@ _NO_NAME = re.compile(
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid|identifier)|id[\W_].*)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(r"index|idx|key|row|obs|#|(.* )?(no|nr|num|number)")
 _WITH_UNIT = r"^[<>~≈]? ?[-+]?[0-9][0-9.,]* ?[^0-9]{0,12}$"
-_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?"
+_PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?")
 # Months, hours and angles are padded with zeros to this width; anything wider is a code.
 _PADDED_WIDTH = 3
 # Text in which this share of the cells is distinct names rows, not groups of them.
@@ -36,14 +36,14 @@ _GLANCE = 1000
 
 def content(table: Table, name: str) -> Content:
     """What most of a column holds. Stray words do not turn a column of numbers into text."""
-    column = table.frame[name]
+    column = table.columns[name]
     if _packs_dates(column):
         return "date"
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if (dtype := column.dtype).is_numeric() or dtype == pl.Boolean:
         return "number" if column.count() else "empty"
-    if column.dtype.is_temporal():
+    if dtype.is_temporal():
         return "date"
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if dtype not in (pl.String, pl.Categorical, pl.Enum):
         return "other" if column.count() else "empty"
     glance = column.gather_every(len(column) // _GLANCE + 1).cast(pl.String)
     digits = glance.filter(glance.str.contains(r"^\d+$"))
@@ -75,12 +75,13 @@ def content(table: Table, name: str) -> Content:
 
 def _packs_dates(column: pl.Series) -> bool:
     """Whether a column holds dates written as 20241231."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.String):
-        return False
-    if not re.fullmatch(_PACKED_DATE, str(next(filter(None, column.head(_GLANCE)), ""))):
+    first = column.first(ignore_nulls=True)
+    if first == "":
+        first = next(filter(None, column.head(_GLANCE)), None)
+    if not _PACKED_DATE.fullmatch(str(first)):
         return False
     text = cells.filled_text(column).drop_nulls()
-    return len(text) > 2 and bool(text.str.contains(f"^{_PACKED_DATE}$").all())
+    return len(text) > 2 and bool(text.str.contains(f"^{_PACKED_DATE.pattern}$").all())
 
 
 def has_no_name(name: str) -> bool:
@@ -101,7 +102,7 @@ def all_differ(column: pl.Series) -> bool:
 
 def numbers_rows(name: str, values: Array, rows: Array, is_first: bool) -> bool:
     """Whether a column of numbers only numbers the rows."""
-    if len(values) < 3 or not is_whole(values[:_GLANCE]):
+    if len(values) < 3 or values[0] % 1 or not is_whole(values[:_GLANCE]):
         return False
     if _COUNTER_NAME.fullmatch(loosely(name)) and len(np.unique(values)) == len(values):
         return is_first or bool((np.diff(values) > 0).all())

@@ -190,7 +190,7 @@ def _count(
             values = values[~np.isnan(values)]
             columns.append(np.array([len(values), values.sum(), values @ values]))
         else:
-            columns.append(count_spellings(table.frame[feature.name]))
+            columns.append(count_spellings(table.columns[feature.name]))
     classes = (y[usable] * bool(target.classes)).astype(np.intp)
     weights = None if weights is None else weights[usable]
     totals = np.bincount(classes, weights, len(target.classes or [0]))

@@ -73,6 +73,11 @@ class Table:
         return self.frame.height
 
     @cached_property
+    def columns(self) -> dict[str, pl.Series]:
+        """By name. With thousands of columns, asking the frame for each takes far longer."""
+        return self.frame.to_dict()
+
+    @cached_property
     def names(self) -> Names:
         """Finds a column by the name that a user typed."""
         return Names(self.frame.columns, "column", self.source)
@@ -95,12 +100,13 @@ class Table:
         found = pl.Series(faulty).arg_true()
         others = f" (the first of {len(found):,} such rows)" if len(found) > 1 else ""
         place = f"{self.source}, row {self.rows[found[0]]}{others}, column {quoted(name)}"
-        raise ValueError(f"{place}: {quoted(str(self.frame[name][found[0]]))} {problem}")
+        raise ValueError(f"{place}: {quoted(str(self.columns[name][found[0]]))} {problem}")
 
 
 def _plain(column: pl.Series) -> pl.Series:
     """Durations as seconds and bytes as text, under a name that Polars takes literally."""
-    column = column.alias(literal(column.name))
+    if (name := literal(column.name)) != column.name:
+        column = column.alias(name)
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
     return column.bin.encode("hex") if column.dtype == pl.Binary else column

@@ -63,7 +63,7 @@ def learn_target(
     if content in ("empty", "other") or (content == "date" and not as_text):
         held = {"empty": "has no values", "date": "holds dates", "other": "holds no plain values"}
         raise ValueError(f"The target {quoted(name)} {held[content]}.")
-    column = table.frame[name]
+    column = table.columns[name]
     is_boolean = not column.dtype.is_numeric() and cells.is_boolean(
         cells.filled_text(column.unique())
     )

@@ -87,7 +87,7 @@ def _labelled(table: Table, words: str, beside: str = r"(\W.{0,40})?") -> Array:
 
 
 def _numbers(table: Table, name: str) -> Array | None:
-    column = table.frame[name]
+    column = table.columns[name]
     if column.dtype == pl.String:
         glance = cells.filled_text(column.head(_GLANCE)).drop_nulls()
         if not cells.reads_as_number(glance).all():

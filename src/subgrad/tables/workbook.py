@@ -95,7 +95,7 @@ def _table(
         filled_text(written.filter(~is_plain)).drop_nulls()
         for written, is_plain in zip(text, plain, strict=True)
     ]
-    sample = (word for column in words for word in column.head(layout.HEADER_WITHIN))
+    sample = pl.concat([column.head(layout.HEADER_WITHIN) for column in words])
     decimal = request.decimal or decimal_mark(sample)
     if decimal == ",":  # Then 1.234 stored as text has a thousands mark.
         body = book.load_sheet(

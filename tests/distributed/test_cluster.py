@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 import time
 from functools import partial
 
@@ -32,8 +33,8 @@ MODELS = [
     (sg.LogisticRegression(), "two", 10),
     (sg.LogisticRegression(0.002, l1_ratio=1), "two", 10),
     (sg.LogisticRegression(), "three", 10),
-    (sg.QuantileRegressor(0.8), "numbers", 14),
-    (sg.LinearSVC(), "two", 14),
+    (sg.QuantileRegressor(0.8), "numbers", 7),
+    (sg.LinearSVC(), "two", 7),
     (sg.LinearSVC(loss="squared_hinge"), "two", 12),
 ]
 
@@ -68,6 +69,44 @@ def test_a_cross_validated_lasso_takes_two_passes_over_parquet(cluster, tmp_path
     assert fitted.result_.info["bytes_moved"] < X.nbytes / 50
     predictions = fitted.predict(table.drop(columns="y"))
     np.testing.assert_allclose(predictions.compute(), expected.predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model", [sg.LogisticRegression(class_weight="balanced"), sg.LinearSVC(0.1)], ids=repr
+)
+def test_empty_partitions_absent_classes_and_mixed_chunks(cluster, model):
+    order = np.argsort(TARGETS["three"][:3000])
+    rows, y, weights = X[order], TARGETS["three"][order], np.arange(3000) % 3
+    chunked = da.from_array(rows, ((0, 700, 0, 1, 1299, 1000, 0), 3))
+    labels, counts = dd.from_pandas(pd.Series(y), 3), da.from_array(weights, 1700)
+    fitted = clone(model).fit(chunked, labels, counts)
+    assert_same_optimum(fitted, clone(model).fit(rows, y, weights))
+    assert fitted.classes_.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("model", "target"), [(sg.LogisticRegression(), "two"), (sg.QuantileRegressor(), "numbers")]
+)
+def test_folds_and_values_share_their_passes(cluster, model, target):
+    rows, y = X[:4000], TARGETS[target][:4000]
+    search = sg.PathCV(model, 3, n_values=20)
+    fitted, expected = clone(search).fit(da.from_array(rows, (2000, -1)), y), search.fit(rows, y)
+    np.testing.assert_allclose(fitted.mean_scores_, expected.mean_scores_, rtol=1e-3)
+    np.testing.assert_allclose(fitted.path_.objectives, expected.path_.objectives, rtol=2e-6)
+    assert fitted.result_.info["passes"] < 4 * 20  # under one for each fit
+
+
+def test_a_fold_that_fails_ends_the_others():
+    def scorer(*_):
+        raise ZeroDivisionError
+
+    search = sg.PathCV(sg.LogisticRegression(), n_values=20, scoring=scorer)
+    with pytest.raises(ZeroDivisionError):
+        search.fit(da.from_array(X[:500], (250, -1)), Y[:500] > 0)
+    for thread in threading.enumerate():
+        if thread.name == "subgrad-lockstep":
+            thread.join(30)
+            assert not thread.is_alive()
 
 
 def test_a_fit_leaves_nothing_on_the_cluster(cluster):

@@ -95,6 +95,13 @@ def test_columns_of_a_shuffled_frame_stay_together():
     assert fitted.feature_names_in_.tolist() == list("abcdef")
 
 
+def test_frames_from_separate_files_are_matched_by_position(tmp_path):
+    dd.from_pandas(FRAME, 8).to_parquet(tmp_path / "X")
+    dd.from_pandas(FRAME.assign(y=Y), 8).to_parquet(tmp_path / "y")
+    given = dd.read_parquet(tmp_path / "X"), dd.read_parquet(tmp_path / "y")["y"]
+    assert_same_fit(sg.Lasso(0.05).fit(*given), sg.Lasso(0.05).fit(X, Y))
+
+
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"low": 3.0, "mid": 0.5}])
 def test_classes_that_most_partitions_lack(class_weight):
     order, model = np.argsort(LABELS), sg.LogisticRegression(class_weight=class_weight)

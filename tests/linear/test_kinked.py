@@ -66,7 +66,7 @@ def text(rng, rows=400, columns=3000):
     return X, np.sign(X @ rng.normal(size=columns) + 0.3 * rng.normal(size=rows))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 138, 6297, 6415])
 def test_random_problems(seed):
     check(random_problem(seed, KINKED_LOSSES))
 

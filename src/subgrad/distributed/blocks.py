@@ -17,6 +17,7 @@ from dask.sizeof import sizeof
 from dask.task_spec import Task, TaskRef
 
 from subgrad.arrays import Array
+from subgrad.distributed.lockstep import Request, current_task
 from subgrad.threads import serial_blas
 
 # Partial sums are added this many at a time, so that no worker holds many Gram matrices.
@@ -98,6 +99,8 @@ class Blocks:
 
     def total(self, function: Callable[..., Any], *each: Sequence[Any]) -> Any:
         """One pass: `add` up `function(block, *items)` over the blocks."""
+        if task := current_task.get():
+            return task.ask(Request(self, function, each))
         if self._keeps:
             self._persist()
         name, tasks = f"subgrad-pass-{uuid.uuid4().hex}", {}

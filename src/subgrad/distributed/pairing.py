@@ -124,19 +124,20 @@ def _chunk_together(inputs: list[Any]) -> list[Any]:
 
 
 def _chunk_frames(frames: Sequence[Any]) -> list[Chunks]:
-    from dask.dataframe.dask_expr._expr import are_co_aligned  # needs pandas, unlike arrays
-
     first, *others = frames
-    if not are_co_aligned(*(frame.expr for frame in frames)):
+    sources = set(first.dask)
+    related = [f for f in others if f.divisions == first.divisions and not sources.isdisjoint(f.dask)]
+    if not related:
         return [Chunks.of(frame) for frame in frames]
     # Apart, each would get a shuffle of its own, and the two could order their rows differently.
     joint = Chunks.of(
-        first.map_partitions(_together, *others, meta=first._meta, enforce_metadata=False)
+        first.map_partitions(_together, *related, meta=first._meta, enforce_metadata=False)
     )
-    return [
-        replace(joint, tasks=[Task(None, itemgetter(i), task) for task in joint.tasks])
-        for i in range(len(frames))
-    ]
+    parts = {
+        id(frame): replace(joint, tasks=[Task(None, itemgetter(i), task) for task in joint.tasks])
+        for i, frame in enumerate([first, *related])
+    }
+    return [parts.get(id(frame)) or Chunks.of(frame) for frame in frames]
 
 
 def _together(*parts: Any) -> tuple[Any, ...]:

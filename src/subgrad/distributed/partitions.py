@@ -19,6 +19,7 @@ from subgrad.distributed.blocks import Block, Blocks, add
 from subgrad.distributed.summary import Summary
 from subgrad.linear import Data, Rows
 from subgrad.linear.design import ColumnStatistics
+from subgrad.linear.kinked.screening import sample_size
 from subgrad.linear.quadratic.choice import LARGEST_GRAM
 
 T = TypeVar("T")
@@ -27,6 +28,9 @@ Membership: TypeAlias = Callable[[Block], Array]
 
 # A task that sums a Gram matrix, and the partial sums that wait beside it, hold about this many.
 _GRAMS_IN_MEMORY = 12
+# Fits that share passes hold this much in all, and each has this many copies of a sample of rows.
+# Beyond so many fits, reading the rows is a small part of a pass.
+_SHARED_BYTES, _SAMPLE_COPIES, _MOST_FITS = 2**31, 2, 32
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,12 @@ class Partitions(Data):
             self._known = dict(zip(wanted, sums, strict=True))
         return copy.deepcopy(self._known[key])  # engines work in place
 
+    def __copy__(self) -> Partitions:
+        """The same rows, with no sums asked for or known."""
+        other = Partitions.__new__(Partitions)
+        vars(other).update(vars(self), _wanted={}, _known={})
+        return other
+
     def rehearse(self, action: Callable[..., Any], *arguments: Any) -> None:
         before, self._rehearsing = self._rehearsing, True
         try:
@@ -170,6 +180,13 @@ class Partitions(Data):
                 f" on one machine, which here allows {limit:,}. Use a stronger L1 penalty or fewer"
                 f" columns{more_memory}, or fit in memory, where there is no such limit."
             )
+
+    def fits_at_once(self, size: int) -> int:
+        """How many fits with so many coefficients have room to share their passes."""
+        memory = min(self.blocks.memory_per_task, _SHARED_BYTES)
+        grams = 8 * _GRAMS_IN_MEMORY * min(size, LARGEST_GRAM) ** 2
+        sample = 8 * _SAMPLE_COPIES * self.entries * sample_size(self) / self.shape[0]
+        return int(np.clip(min(memory / (grams + 1), _SHARED_BYTES / (sample + 1)), 1, _MOST_FITS))
 
     def costs(self) -> dict[str, Any]:
         return asdict(self.blocks.traffic)

@@ -183,13 +183,20 @@ class _Search:
             if job < len(folds):
                 self.scores[job] = self._score_fold(folds[job])
             else:
-                self.path = self.model._solve(self.problems, self.values)
+                self.path = self._path(self._folds, self.problems)
 
-        data = self.problems[0].data
-        # A user's scorer may not be safe in threads.
-        at_once = data.in_memory and self._scoring is None and data.entries <= _FOLDS_AT_ONCE
         with progress:
-            each(fit, len(folds) + 1, at_once)
+            if isinstance(self._folds, Folds):
+                # A user's scorer may not be safe in threads.
+                at_once = self._scoring is None and self.problems[0].data.entries <= _FOLDS_AT_ONCE
+                each(fit, len(folds) + 1, at_once)
+            else:
+                self._folds.each(fit, len(folds) + 1)
+
+    def _path(self, folds: Folds | DaskFolds, problems: list[Problem]) -> Path:
+        if isinstance(folds, Folds):
+            return self.model._solve(problems, self.values)
+        return folds.path(self.model._solve, problems, self.values)
 
     def _score_fold(self, fold: int) -> Array:
         folds, given = self._folds, self._fold_data and self._fold_data(fold)
@@ -200,7 +207,7 @@ class _Search:
         if isinstance(self.model, Classifier):
             training = self.model._rebalanced(training)
         problems = self.model._problems(training)
-        path = self.model._solve(problems, self.values)
+        path = self._path(folds, problems)
         if self._scoring is not None:
             return self._apply_scorer(
                 problems, path, *folds.held_out_rows(fold, self.model, given or self._given)

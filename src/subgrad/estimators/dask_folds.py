@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from subgrad.arrays import Array
 from subgrad.distributed.blocks import Block, add
+from subgrad.distributed.lockstep import in_lockstep
 from subgrad.distributed.partitions import Layout, Membership, Partitions
 from subgrad.distributed.summary import Summary
 from subgrad.estimators.dispatch import snapshot
@@ -21,6 +23,8 @@ from subgrad.linear.sampling import affordable, stack, uniform
 
 # A scorer needs its rows in one place. It gets this many of a larger test set, drawn at random.
 _SCORED_ROWS = 200_000
+# A stretch of a path starts cold, which takes the work of about two more values. It has this many.
+_STRETCH = 10
 
 
 class Split(NamedTuple):
@@ -127,6 +131,7 @@ class DaskFolds:
     def __init__(self, problem: Problem, splits: list[Split], value_count: int) -> None:
         assert isinstance(problem.data, Partitions)
         self._data, self._splits = problem.data, splits
+        self._at_once = self._data.fits_at_once(problem.penalty.size)
         full = moments.pays_off(problem, value_count)
         if full:
             self._data.check_gram(self._data.shape[1])
@@ -138,6 +143,23 @@ class DaskFolds:
 
     def __len__(self) -> int:
         return len(self._splits)
+
+    def each(self, task: Callable[[int], None], count: int) -> None:
+        """Call `task` on each number below `count`. The calls share their passes."""
+        in_lockstep([partial(task, k) for k in range(count)], self._at_once)
+
+    def path(
+        self, solve: Callable[[list[Problem], Array], Path], problems: list[Problem], values: Array
+    ) -> Path:
+        """`solve(problems, values)`, in stretches that share their passes."""
+        count = min(self._at_once // (len(self) + 1), len(values) // _STRETCH)
+        if count < 2 or problems[0].data.moments is not None:
+            return solve(problems, values)
+        stretches = [
+            partial(solve, [replace(p, data=copy.copy(p.data)) for p in problems], own)
+            for own in np.array_split(values, count)
+        ]
+        return Path.end_to_end(in_lockstep(stretches, count))
 
     def training(self, fold: int) -> Partitions:
         """The rows to fit, with column statistics of their own."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,14 @@ class Path:
             np.concatenate(duals) if duals else None,
             paths[0].method,
         )
+
+    @classmethod
+    def end_to_end(cls, paths: list[Path]) -> Path:
+        """The path over the strengths of one after another."""
+        names = "coefs", "intercepts", "objectives", "gaps", "steps"
+        joined: Any = {name: np.concatenate([getattr(p, name) for p in paths]) for name in names}
+        statuses = [status for path in paths for status in path.statuses]
+        return replace(paths[0], **joined, statuses=statuses, duals=None)
 
 
 def method_name(problem: Problem, strength: float = 1.0) -> str:

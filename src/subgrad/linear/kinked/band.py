@@ -62,6 +62,12 @@ class Band(NamedTuple):
     forced: Array
     rates: Array | None
 
+    @classmethod
+    def of_all(cls, centre: Centre, sample: float) -> Band:
+        """About `sample` of all the rows, drawn by their importance alone."""
+        clusters = np.zeros((SIDES, RANKS), np.uint8)
+        return cls(centre, clusters, np.empty(0, np.int64), np.full(SIDES, float(sample)))
+
 
 class Piece(NamedTuple):
     """A block's rows of a band."""

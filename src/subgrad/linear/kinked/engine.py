@@ -77,7 +77,7 @@ def iterate_kinked(
             continue
         best = None
         for margin in _MARGINS:
-            goal = Goal(strength, margin * tol, effort)
+            goal = Goal(strength, margin * tol, effort, is_wary=best is not None)
             steps = solvers.solve(goal, point, reached <= _NEAR * strength)
             if every_step:
                 point = yield from relay(partial(_glimpse, judge), steps)

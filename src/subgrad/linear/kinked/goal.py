@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.linear.certificate import FEASIBLE
+from subgrad.linear.certificate import FEASIBLE, certify
 from subgrad.linear.data import Point, Rows
 from subgrad.linear.problem import Problem
 from subgrad.threads import stop_if_cancelled
@@ -44,12 +44,14 @@ class Goal(NamedTuple):
     """A relative gap of `accuracy` at one strength of the penalty.
 
     Unless it `is_final`, the point only guides a later solve, and need not have exact zeros.
+    If it `is_wary`, rounding has foiled one attempt, and only the certificate's word counts.
     """
 
     strength: float
     accuracy: float
     effort: Effort
     is_final: bool = True
+    is_wary: bool = False
 
 
 def relay(function: Callable[[Callable[[], Point]], U], steps: Steps[T]) -> Generator[U, None, T]:
@@ -93,9 +95,11 @@ def ordinary_share(rows: Rows) -> float:
     return usual / rows.y_spread if 0 < usual < rows.y_spread else 1.0
 
 
-def seeming_gap(problem: Problem, strength: float, point: Point) -> float:
+def seeming_gap(problem: Problem, goal: Goal, point: Point) -> float:
     """About the gap that `certify` would prove, without its corrections to the duals."""
-    rows, loss = problem.data, problem.loss
+    rows, loss, strength = problem.data, problem.loss, goal.strength
+    if goal.is_wary:
+        return certify(problem, point, np.array([strength])).gaps[0]
     assert isinstance(rows, Rows)
     fit, gradient = rows.fit(loss, point), problem.gradient(point)
     barely = problem.barely_penalised(strength)

@@ -6,7 +6,6 @@ It needs 10 to 30 steps whatever the scaling, and each factors one Gram matrix.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +36,8 @@ _MOST_STEPS, _LEAST_GAP = 200, 1e-14
 # Once the gap is small enough, this many more steps may go to finding the exact kinks, twice as
 # many to finding exact zeros, and three times as many to any point that is good enough.
 _TRIES = 3
+# Late steps lose digits, so a wary goal looks at all points from this many times its gap on.
+_WARY = 1e4
 # Looking for the exact kinks is in vain while some residual and room are within this factor.
 _UNDECIDED = 5.0
 # A coefficient is only set to its kink if that moves the scores by less than this part of y.
@@ -248,19 +249,22 @@ def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0
         is_over |= objective <= 1e-3 * noise or not gap > _LEAST_GAP * objective
         # Bold steps leave errors in the dual equations, which a few plain ones must work off.
         wanted = min(enough, _SETTLED_GAP * method.first_gap) if goal.is_final else enough
-        if is_over or (gap <= wanted + 1e3 * noise and method.infeasibility < 1e-3):
-            if not goal.is_final:
-                return method.point()
-            guesses: list[Callable[[], Point]] = [method.exact_point, method.snapped_point]
-            guesses = [*guesses, method.point][: 3 if is_over else 1 + tries // _TRIES]
-            for guess in guesses if is_over or tries >= _TRIES or method.is_decided() else ():
-                point = guess()
-                error = seeming_gap(problem, goal.strength, point)
-                if error <= enough:
-                    return point
-                if error < least or best is start:
-                    best, least = point, error
-            tries += 1
+        is_close = gap <= wanted + 1e3 * noise and method.infeasibility < 1e-3
+        if (is_over or is_close) and not goal.is_final:
+            return method.point()
+        guesses = [method.exact_point, method.snapped_point, method.point]
+        if goal.is_wary and goal.is_final and gap <= _WARY * enough:
+            count = max(1 + tries // _TRIES, 2)
+        else:
+            is_promising = is_close and (tries >= _TRIES or method.is_decided())
+            count = 1 + tries // _TRIES if is_promising else 0
+        for guess in guesses if is_over else guesses[:count]:
+            error = seeming_gap(problem, goal, point := guess())
+            if error <= enough:
+                return point
+            if error < least or best is start:
+                best, least = point, error
+        tries += is_close
         if is_over:
             break
         method.step()

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from subgrad.arrays import Array
+from subgrad.arrays import EPS, Array
 from subgrad.compiled import kernel
-from subgrad.linear.data import Point, Rows
+from subgrad.linear.data import Data, Point, Rows
 from subgrad.linear.kinked.band import (
     RANKS,
     SIDES,
@@ -23,7 +23,6 @@ from subgrad.linear.kinked.band import (
     memberships,
 )
 from subgrad.linear.kinked.matrix import Matrix
-from subgrad.linear.problem import Problem
 from subgrad.maths.elastic_box import ElasticBox
 from subgrad.threads import split_sum
 
@@ -42,13 +41,13 @@ _JUDGING_COST = 8
 
 
 class Survey(NamedTuple):
-    """The objective at `point`, and the census of the rows around a `centre` at or next to it.
+    """The mean loss at `point`, and the census of the rows around a `centre` at or next to it.
 
     `misfit` is what merged rows add to the duality gap, and `strays` are the worst of them.
     """
 
     point: Point
-    objective: float
+    loss: float
     centre: Centre
     census: Array
     misfit: float
@@ -75,31 +74,34 @@ class Survey(NamedTuple):
 
     def is_tied(self, width: float, share: float) -> bool:
         """Whether the `width` nearest rows are all but at their kinks. See `ordinary_share`."""
-        typical = share * self.objective / self.centre.unit * width / self.row_count
+        typical = share * self.loss / self.centre.unit * width / self.row_count
         return bool(_TIED * distance_at(self._rank_of(width)) < typical)
 
     def _rank_of(self, width: float) -> int:
         return int(np.searchsorted(self.census[0].sum(axis=0).cumsum(), width))
 
 
-def survey(
-    problem: Problem, strength: float, centre: Centre, memory: float, most_strays: int
-) -> Survey:
-    """Judge the point of `centre`. If it solves a band, keep a part `memory` of that's centre."""
-    data, point = problem.data, centre.point
+def survey(data: Data, point: Point, centre: Centre, memory: float, most_strays: int) -> Survey:
+    """Judge `point`, which is that of `centre`, but for a part `memory` of its band's centre."""
     if isinstance(data, Rows):
         point = point._replace(scores=data.scores(point))
-    rule = point.duals if isinstance(point.duals, DualRule) and most_strays else None
-    middle = Point(*point[:3])
-    if rule and memory:
-        middle = _blend(middle, rule.band.centre.point, memory)
+    middle = bare = Point(*point[:3])
+    merging = None
+    if isinstance(rule := point.duals, DualRule) and most_strays:
+        merging = rule.band, rule.by_cluster
+        middle = _blend(bare, rule.band.centre.point, memory) if memory else bare
     centre = centre._replace(point=middle)
-    census, (loss, misfit), pieces = data.total(_look, Point(*point[:3]), centre, rule, most_strays)
-    coefs = point.coefs[0]
-    objective = loss + strength * problem.penalty.increase(np.zeros(coefs.size), coefs)
+    census, (loss, misfit), pieces = data.total(_look, bare, centre, merging, most_strays)
     numbers, urgencies = map(np.concatenate, zip(*pieces, strict=True))
-    strays = numbers[_largest(urgencies, most_strays)]
-    return Survey(point, objective, centre, census, misfit, strays)
+    return Survey(point, loss, centre, census, misfit, numbers[_largest(urgencies, most_strays)])
+
+
+def forecast(sample: Rows, centre: Centre, count: int) -> Survey:
+    """The survey of `count` rows, as a sample of them suggests. No cell is ruled out."""
+    seen = survey(sample, centre.point, centre, 0.0, 0)
+    importances = seen.census[1] + EPS
+    counts = count * importances / importances.sum()
+    return seen._replace(centre=centre, census=np.array([counts, importances]))
 
 
 def leverage_probes(sample: Rows) -> Point | None:
@@ -133,22 +135,25 @@ def _blend(new: Point, old: Point, memory: float) -> Point:
 
 
 def _look(
-    rows: Rows, point: Point, centre: Centre, rule: DualRule | None, most_strays: int
+    rows: Rows, point: Point, centre: Centre, merging: tuple[Band, Array] | None, most_strays: int
 ) -> tuple[Array, Array, list[tuple[Array, Array]]]:
-    """The census; the mean loss and the misfit; the strays, with their urgencies."""
+    """The census; the mean loss and the misfit; the strays, with their urgencies.
+
+    `merging` is the band that `point` solves, and the duals of its clusters.
+    """
     loss, count = centre.loss, rows.shape[0]
     clusters, duals = np.zeros(count, np.uint8), np.zeros(1)
-    if rule is not None:
-        clusters, duals = memberships(rows, rule.band), rule.by_cluster
+    if merging is not None:
+        clusters, duals = memberships(rows, merging[0]), merging[1]
     misfits = np.empty(count, np.float32)
     by_row = rows.scores(point)[0, 0], rows.y, rows.weights, clusters, misfits
     part = partial(_judge, loss.box, loss.signed, centre.unit, duals, *by_row)
     totals = split_sum(part, count, _JUDGING_COST * count)
     strays = np.flatnonzero(misfits > 0)
     urgencies = misfits[strays].astype(np.float64)
-    if rule is not None:
+    if merging is not None:
         # On the way from the old centre to the point, the most urgent rows crossed first.
-        urgencies /= distance_at(locate(rows, rule.band.centre)[0][strays] % RANKS)
+        urgencies /= distance_at(locate(rows, merging[0].centre)[0][strays] % RANKS)
     first = _largest(urgencies, most_strays)
     return locate(rows, centre)[1], totals, [(strays[first] + rows.first, urgencies[first])]
 

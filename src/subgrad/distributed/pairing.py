@@ -126,7 +126,9 @@ def _chunk_together(inputs: list[Any]) -> list[Any]:
 def _chunk_frames(frames: Sequence[Any]) -> list[Chunks]:
     first, *others = frames
     sources = set(first.dask)
-    related = [f for f in others if f.divisions == first.divisions and not sources.isdisjoint(f.dask)]
+    related = [
+        f for f in others if f.divisions == first.divisions and not sources.isdisjoint(f.dask)
+    ]
     if not related:
         return [Chunks.of(frame) for frame in frames]
     # Apart, each would get a shuffle of its own, and the two could order their rows differently.

@@ -117,7 +117,9 @@ class Screen:
             best, band = yield from self._start_from_pilot(goal, start, plan)
         return (yield from self._narrow(goal, plan, best, band, is_near))
 
-    def _start_from_pilot(self, goal: Goal, start: Point, plan: _Plan) -> Steps[tuple[Survey, Band]]:
+    def _start_from_pilot(
+        self, goal: Goal, start: Point, plan: _Plan
+    ) -> Steps[tuple[Survey, Band]]:
         """Spare two passes: a plain sample needs no survey, and foretells the next one."""
         data = self._problem.data
         pilot = reduce(data, Band.of_all(self._centre(start), plan.sample))

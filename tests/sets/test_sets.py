@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import subgrad as sg
 from subgrad.sets import AffineSet, Ball, Box, ConvexHull, Halfspace, L1Ball, Simplex
 
 random = np.random.default_rng(0)
@@ -83,3 +84,17 @@ def test_normal_cones():
 def test_empty_sets_are_refused(make):
     with pytest.raises(ValueError, match=r"empty|at least"):
         make()
+
+
+@pytest.mark.parametrize("isotropic", [True, False])
+@pytest.mark.parametrize("unit", [1.0, 1e-6])
+def test_the_steepest_descent_of_a_large_total_variation(isotropic, unit):
+    image = np.kron(np.random.default_rng(0).normal(size=(2, 2)), np.ones((20, 20)))
+    x = sg.Variable(image.shape)
+    f = unit * (
+        sg.total_variation(x, isotropic=isotropic) + sg.indicator(sg.sets.Box(image.min()), x)
+    )
+    slopes = f.subdifferential(image)
+    least = slopes.least_norm()
+    assert least in slopes
+    assert slopes.support(-least + 1e-9 * unit) == pytest.approx(-np.sum(least**2), rel=1e-5)

@@ -64,7 +64,7 @@ class Sum(Formula):
         total, slope = self.constant, self.linear
         if self.tilted:
             total += inner(self.linear, z)
-        elif self._alone is not None:
+        elif self._alone is not None and self.finite:
             value, slope = self._alone.first_order(z)
             return total + value, slope
         for term in self.terms:
@@ -77,9 +77,9 @@ class Sum(Formula):
 
     @cached_property
     def _alone(self) -> Formula | None:
-        """The one term's h, if it is a function of x itself: an oracle's calls then cost least."""
+        """The one term's h, if it is a function of x itself: calls then cost least."""
         plain = len(self.terms) == 1 and self.terms[0].map.is_identity and not self.terms[0].shifted
-        return self.terms[0].h if plain and self.finite else None
+        return self.terms[0].h if plain else None
 
     def subdifferential(self, z: Array, slack: Values) -> Set:
         if any(term.value(z, slack) == inf for term in self.terms if not term.h.finite):
@@ -152,6 +152,8 @@ class Sum(Formula):
         return proximable(self)
 
     def prox(self, z: Array, step: Values) -> Array:
+        if self._alone is not None and not self.tilted and np.ndim(step) == 0:
+            return self._alone.prox(z, step)
         return self.proximable.prox(z, step)
 
     def conjugate(self) -> Sum:

@@ -293,7 +293,7 @@ class Variable(Affine):
             raise ValueError(f"{name} has shape {array.shape}, but the variable has {self.shape}.")
         if self.map.real and array.dtype.kind == "c":
             raise ValueError(f"{name} is complex; declare sg.Variable(shape, complex=True).")
-        return self.zeros() + array.ravel()
+        return array.astype(float if self.map.real else complex, order="C").ravel()
 
     def require(self, other: Variable) -> None:
         if other is not self:

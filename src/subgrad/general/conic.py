@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import clarabel
@@ -12,15 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from subgrad.arrays import Array
+from subgrad.cone_solver import second_order, solve_cones
 from subgrad.general.matrix import Matrix
 from subgrad.general.model import Iterate
 from subgrad.general.program import Program
-
-# It is asked for more than it can reach, and stops by itself when it makes no more progress.
-_ACCURACY = 1e-12
-_MOST_STEPS = 200
-# With this few entries, it is done before anyone could press Ctrl-C.
-_OVER_AT_ONCE = 2000
 
 
 def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
@@ -37,14 +30,8 @@ def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
     curvature = np.concatenate([np.zeros(width), program.units[squared] ** 2 / energy])
     cost = np.concatenate([program.cost / model.dual_size, np.zeros(squared.size)])
 
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_iter = False, min(most_steps, _MOST_STEPS)
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _ACCURACY
-    settings.tol_infeas_abs = settings.tol_infeas_rel = _ACCURACY
-    places, bounds = np.arange(cost.size + 1), (scale * program.offset)[order]
-    hessian = sparse.csc_array((curvature, places[:-1], places), (cost.size, cost.size))
-    solver = clarabel.DefaultSolver(hessian, cost, matrix, bounds, cones, settings)
-    solution = solver.solve() if matrix.nnz <= _OVER_AT_ONCE else _interruptibly(solver)
+    bounds = (scale * program.offset)[order]
+    solution = solve_cones(curvature, cost, matrix, bounds, cones, max_iter=most_steps)
 
     y = np.zeros(scale.size)
     y[order] = solution.z
@@ -70,10 +57,10 @@ def _arrange(program: Program) -> tuple[Array, list[Any]]:
     entries = program.all_entries
     parts = [entries.rows[entries.lower < 0], entries.rows[entries.lower == 0]]
     cones = [clarabel.ZeroConeT(parts[0].size), clarabel.NonnegativeConeT(parts[1].size)]
-    for heads, tails, labels in program.cones:
-        labels = np.concatenate([np.arange(heads.size), labels])
-        parts.append(np.concatenate([heads, tails])[np.argsort(labels, kind="stable")])
-        cones += map(clarabel.SecondOrderConeT, np.bincount(labels).tolist())
+    for record in program.cones:
+        rows, own = second_order(*record)
+        parts.append(rows)
+        cones += own
     for triples in program.exponentials:
         parts.append(triples.ravel())
         cones += [clarabel.ExponentialConeT()] * len(triples)
@@ -81,14 +68,3 @@ def _arrange(program: Program) -> tuple[Array, list[Any]]:
         parts.append(rows)
         cones.append(clarabel.PSDTriangleConeT(size))
     return np.concatenate(parts), cones
-
-
-def _interruptibly(solver: Any) -> Any:
-    """Solve in another thread, so that this one still hears Ctrl-C."""
-    called_off = threading.Event()
-    solver.set_termination_callback(lambda info: called_off.is_set())
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(solver.solve).result()
-        finally:
-            called_off.set()

@@ -51,6 +51,11 @@ class Ball(Set):
     def times(self, factor: float) -> Set:
         return self.replace(radius=factor * self.radius, center=factor * self.center)
 
+    def shrink(self, z: Array, step: Values) -> Array:
+        away = z - step * self.center if np.any(self.center) else z
+        distance, reach = length(away), step * self.radius
+        return away * (1 - reach / distance) if distance > reach else np.zeros_like(away)
+
     def face(self, d: Array, slack: Values) -> Set:
         return self if length(d) <= length(full(slack, d.size)) else Point(self.farthest(d))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import inf
 from typing import TypeAlias
 
@@ -23,6 +24,8 @@ Enough: TypeAlias = Callable[[Array], bool]
 _SMALL_FACTORISATION = 3e7
 _MOST_DESCENT_STEPS = 50_000
 _STEPS_PER_TEST = 16
+# Past these dimensions corners are slow, and a cone program costs a few times these steps.
+_FEW_DIMENSIONS, _STEPS_BEFORE_CONES = 200, 400
 _MOST_CORNERS = 3000
 
 
@@ -35,9 +38,28 @@ def in_sum(whole: Set, images: Images, z: Array, enough: Enough) -> Array:
             return _by_least_squares(boxes, z.real)
     if not all(base.simple for base, _ in images):
         return by_corners(whole, z, enough)
+    # Each part is rescaled so that the maps together have a norm of at most 1.
+    norms = [len(images) ** 0.5 * map.norm_bound or 1.0 for _, map in images]
+    images = [(S.times(n), A.times(1 / n)) for (S, A), n in zip(images, norms, strict=True)]
+    if z.size > _FEW_DIMENSIONS and np.isrealobj(z) and all(_is_conic(*pair) for pair in images):
+        point, settled = _by_descent(images, z, enough, _STEPS_BEFORE_CONES)
+        if settled:
+            return point
+        from subgrad.sets.cones import by_cones
+
+        unit = (length(z - point) + length(point)) / z.size**0.5
+        if (found := by_cones(images, z, unit)) is not None:
+            return found
     # Descent is quick unless the maps are badly conditioned; in few dimensions, corners are too.
     point, settled = _by_descent(images, z, enough, min(20 * z.size + 200, _MOST_DESCENT_STEPS))
     return point if settled else by_corners(whole, z, enough, point)
+
+
+def _is_conic(base: Set, map: LinearMap) -> bool:
+    """Whether this is a real, sparse image of a box or of groups of balls."""
+    dense = any(isinstance(block.matrix, np.ndarray) for block in map.blocks)
+    known = isinstance(base, Box) or hasattr(base, "labels_of")
+    return known and not (dense or map.matrix_free or map.is_complex)
 
 
 def by_corners(region: Set, z: Array, enough: Enough, start: Array | None = None) -> Array:
@@ -106,18 +128,13 @@ def _by_least_squares(boxes: Sequence[tuple[Box, LinearMap]], z: Array) -> Array
 
 
 def _by_descent(images: Images, z: Array, enough: Enough, steps: int) -> tuple[Array, bool]:
-    """Accelerated projected gradient, with restarts, on ‖Σ Aᴴ u - z‖² / 2.
-
-    Each part is rescaled so that the maps together have a norm of at most 1, the step.
-    """
+    """Accelerated projected gradient, with restarts and a step of 1, on ‖Σ Aᴴ u - z‖² / 2."""
     parts, start = [], 0
     for base, map in images:
-        norm = (len(images) * map.norm_bound**2) ** 0.5 or 1.0
-        parts.append((base.times(norm), map.times(1 / norm), slice(start, start + map.rows)))
-        start += map.rows
+        parts.append((base, map, slice(start, start := start + map.rows)))
 
     def total(u: Array) -> Array:
-        return np.sum([map.adjoint(u[rows]) for _, map, rows in parts], axis=0)
+        return reduce(np.add, (map.adjoint(u[rows]) for _, map, rows in parts))
 
     u = ahead = np.concatenate([base.nearest(np.zeros(map.rows)) for base, map, _ in parts])
     since_restart = 0

@@ -19,14 +19,18 @@ from subgrad.vectors import ROUNDING
 def solve(problem: Problem, settings: Settings) -> Result:
     """`result.dual` has each row's weighted dual variable, as an estimator's does."""
     model, compiled = _prepare(problem)
-    states = _states(problem, model, compiled, settings.tol)
+    states = _states(problem, model, compiled, settings)
     with serial_blas:
-        return drive(states, linear.method_name(compiled), settings, output=problem.output)
+        return drive(states, _name(model, compiled), settings, output=problem.output)
 
 
 def engine(problem: Problem) -> str:
     """The name of the engine that `solve` runs."""
-    return linear.method_name(_prepare(problem)[1])
+    return _name(*_prepare(problem))
+
+
+def _name(model: LinearModel, compiled: linear.Problem) -> str:
+    return linear.method_name(compiled, 1 / model.loss.weights.sum())
 
 
 def _prepare(problem: Problem) -> tuple[LinearModel, linear.Problem]:
@@ -46,7 +50,9 @@ def _prepare(problem: Problem) -> tuple[LinearModel, linear.Problem]:
     return model, linear.Problem(rows, loss, linear.Penalty.build(scores.columns.size, **fields))
 
 
-def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol: float) -> States:
+def _states(
+    problem: Problem, model: LinearModel, compiled: linear.Problem, settings: Settings
+) -> States:
     """The engines minimise the mean loss and know no constant, so their tol is not quite ours."""
     scores, total, x = model.scores, float(model.loss.weights.sum()), problem.start
 
@@ -59,17 +65,23 @@ def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol:
         return x
 
     yield State(x, problem.objective.value(x) if x.any() else problem.objective.at_origin)
-    own_tol = tol
+    own_tol = tol = settings.tol
+    # Unless someone watches them, the steps for a kinked loss are only counted.
+    is_watched = settings.record or settings.callback is not None
+    is_counted, taken = not (is_watched or compiled.loss.is_smooth), 0
     while True:
         start = None
         if problem.x0 is not None or own_tol < tol:
             intercept = 0.0 if scores.intercept is None else scores.unit * x[scores.intercept]
             coefs = np.where(scores.columns == scores.intercept, 0.0, x[scores.columns])
             start = linear.warm_start(compiled, coefs[None], np.full(1, intercept))
-        for iterate in linear.iterates(compiled, np.full(1, 1 / total), start, own_tol):
+        left = settings.max_iter - taken if is_counted and settings.max_iter else None
+        strengths = np.full(1, 1 / total)
+        for iterate in linear.iterates(compiled, strengths, start, own_tol, left, is_watched):
             x, fun = point(iterate), total * iterate.objective + model.constant
             gap = total * iterate.gap
             state = State(x, fun, fun - gap, rounding=ROUNDING * abs(model.constant))
+            state.nit = max(taken + iterate.steps, 1) if is_counted else None
             if iterate.status:
                 duals = iterate.duals(compiled)
                 state.dual = None if duals is None else total * duals[0]
@@ -84,5 +96,6 @@ def _states(problem: Problem, model: LinearModel, compiled: linear.Problem, tol:
             return Stop(status, linear.MESSAGES[status])
         if not own_tol:
             return None
+        taken += iterate.steps
         own_tol = min(own_tol / 10, tol * abs(fun) / (2 * total * iterate.objective or 1.0))
         own_tol *= own_tol > ROUNDING

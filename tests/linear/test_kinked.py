@@ -198,6 +198,14 @@ class TestManyColumns:
         model = assert_proved(sg.QuantileRegressor(0.4, alpha=0.3 / len(X) ** 0.5), X, y)
         assert np.count_nonzero(model.coef_) < 150
 
+    @pytest.mark.parametrize(
+        "options", [{}, {"positive": True, "penalty_weights": [0] + [1] * 599}]
+    )
+    def test_l1_with_many_columns_in_use(self, rng, options):
+        X, y = text(rng, 500, 600)
+        model = sg.LinearSVC(10, l1_ratio=1, **options)
+        assert assert_solved(model, X, y).n_iter_ > 100  # scouting counts its sweeps
+
 
 @pytest.mark.parametrize(
     ("model", "shape"),

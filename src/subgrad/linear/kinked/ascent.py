@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from subgrad.linear.data import Point
+from subgrad.arrays import Array
+from subgrad.linear.data import Data, Point
 from subgrad.linear.kinked.dual import Dual
 from subgrad.linear.kinked.goal import Goal, Steps
 from subgrad.linear.kinked.newton_system import factoring_time
@@ -32,6 +33,9 @@ _SLOWING, _OVERRELAXATION = 0.55, 1.35
 # Conjugate gradients take over once sweeps leave this part on average over so many, and the kinks
 # in play are mostly between their ends.
 _CRAWLING, _WATCHED, _SORTED_OUT = 0.88, 6, 0.65
+# Scouting spares rounds that cost about so many steps on the working set that it finds waiting.
+# It may take the time of a few steps on the columns that it finds, within these numbers of sweeps.
+_SPARED_STEPS, _SCOUTING_STEPS, _FEWEST_SWEEPS, _MOST_SWEEPS = 100, 8, 140, 800
 
 
 def suits(problem: Problem, strength: float) -> bool:
@@ -81,10 +85,41 @@ def solve_by_ascent(problem: Problem, goal: Goal, start: Point) -> Steps[tuple[P
         aim = max(_REDUCTION * gap, 0.85 * enough)
 
 
-def _rival_passes(problem: Problem) -> float:
-    """About the time that the interior-point method would take, in passes of ascent."""
-    data = problem.data
+def scouting_pays(problem: Problem, width: int) -> bool:
+    """Whether to `scout`, if the working set would otherwise grow on from this width."""
+    if not problem.data.in_memory or problem.penalty.has_ridge or problem.penalty.groups:
+        return False
+    return _SPARED_STEPS * _step_passes(problem.data, np.ones(width, bool)) > _FEWEST_SWEEPS
+
+
+def scout(problem: Problem, goal: Goal, start: Point) -> Steps[Point]:
+    """Without a ridge ascent never gets close, but it soon shows which columns are in use."""
+    dual, effort = Dual(problem, goal.strength, start), goal.effort
+    for sweeps in range(1, min(_MOST_SWEEPS, effort.limit - effort.steps) + 1):
+        dual.narrow()
+        dual.sweep(_OVERRELAXATION)
+        effort.steps += 1
+        yield dual.point
+        if sweeps % _ROUND_PASSES == 0:
+            dual.check()
+            used = np.ones(np.count_nonzero(dual.point().coefs), bool)
+            if sweeps >= max(_FEWEST_SWEEPS, _SCOUTING_STEPS * _step_passes(problem.data, used)):
+                break
+    return dual.point()
+
+
+def _step_passes(data: Data, curved: Array) -> float:
+    """About the time that an interior-point step takes to factor, in passes of ascent."""
     one_pass = data.entries * (_SPARSE_ENTRY if data.is_sparse else _DENSE_ENTRY)
-    share = min(sample_size(data) / data.shape[0], 1.0)
-    one_step = factoring_time(data, problem.penalty.box.l2 > 0) / one_pass + _PASSES_PER_STEP
-    return _SCREENING_PASSES + _INTERIOR_STEPS * share * one_step
+    return _sampled_share(data) * factoring_time(data, curved) / one_pass
+
+
+def _rival_passes(problem: Problem) -> float:
+    """The same for that method's whole solve."""
+    data = problem.data
+    step = _step_passes(data, problem.penalty.box.l2 > 0) + _sampled_share(data) * _PASSES_PER_STEP
+    return _SCREENING_PASSES + _INTERIOR_STEPS * step
+
+
+def _sampled_share(data: Data) -> float:
+    return min(sample_size(data) / data.shape[0], 1.0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.linear.data import Point, Rows
+from subgrad.linear.kinked.ascent import scout, scouting_pays
 from subgrad.linear.kinked.band import DualRule
 from subgrad.linear.kinked.goal import Goal, Steps, seen_as
 from subgrad.linear.kinked.screening import Screen
@@ -28,6 +29,8 @@ _ROUGH_ACCURACY, _NEARLY_SETTLED = 0.01, 0.1
 _FREE_ROUNDS = 12
 # Rows for each column at which screening starts to sample them.
 _TALL = 20
+# After n sweeps of scouting, slopes are good to about this part of their kinks, over n.
+_SCOUTING_ERROR = 30.0
 
 
 def has_few_columns(problem: Problem, strength: float) -> bool:
@@ -42,8 +45,9 @@ def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bo
     penalty, point, is_final = problem.penalty, start, False
     needed = _with_groups(penalty, (penalty.kink_sizes == 0) | (penalty.nearest(np.zeros(1)) != 0))
     chosen = needed | _with_groups(penalty, start.coefs[0] != 0)
+    may_scout = True
     for rounds in itertools.count():
-        urgency = penalty.entry_strengths(problem.gradient(point).slopes) / goal.strength
+        urgency = _urgency(problem, goal, point)
         lacking = int(np.count_nonzero(~chosen & (urgency > 1 + goal.accuracy)))
         if rounds and (goal.effort.is_spent or (is_final and not lacking)):
             break
@@ -59,6 +63,13 @@ def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bo
             chosen &= needed | (urgency > _IDLE)
         chosen[wanted] = True
 
+        if may_scout and rounds and not is_final and scouting_pays(problem, int(chosen.sum())):
+            before = goal.effort.steps
+            point = yield from scout(problem, goal, point)
+            least = 1 - _SCOUTING_ERROR / max(goal.effort.steps - before, 1)
+            chosen = needed | (point.coefs[0] != 0) | (_urgency(problem, goal, point) > least)
+            may_scout, is_final = False, True
+
         columns = np.flatnonzero(chosen)
         smaller, origin = (
             problem.restrict(columns),
@@ -68,6 +79,11 @@ def solve_on_working_set(problem: Problem, goal: Goal, start: Point, is_near: bo
         extend = partial(widen, problem, smaller, columns)
         point = extend((yield from seen_as(extend, Screen(smaller).solve(aim, origin, is_near))))
     return point
+
+
+def _urgency(problem: Problem, goal: Goal, point: Point) -> Array:
+    """Each column's slope, as a part of its kink."""
+    return problem.penalty.entry_strengths(problem.gradient(point).slopes) / goal.strength
 
 
 def _with_groups(penalty: Penalty, chosen: Array) -> Array:

@@ -2,7 +2,7 @@
 
 A ridge makes the model a simple function of the duals, w = shrink(compliance · Xᵀu), so moving a
 dual costs one row. The intercept and other columns without a ridge get one about a moving centre,
-which makes them the multipliers of an augmented Lagrangian.
+which makes them *soft*: the multipliers of an augmented Lagrangian.
 """
 
 from __future__ import annotations
@@ -22,9 +22,11 @@ from subgrad.linear.problem import Problem
 from subgrad.maths.elastic_box import ElasticBox
 from subgrad.threads import split, split_sum
 
-# The soft coordinates together have this part of the others' compliance. However strong the ridge,
+# The free coordinates together have this part of the others' compliance. However strong the ridge,
 # one dual can move them by this part of y's size.
 _SOFTNESS, _LEAST_REACH = 0.005, 0.02
+# With no ridge at all, one dual can move its score by this many times that. Less would oscillate.
+_L1_REACH = 6.0
 # Centres follow a sweep by this part of the way. All the way, they would oscillate on wide data.
 _DAMPING = 0.5
 # A squared residual stands out at this many times the mean. If those have this part of the total,
@@ -52,8 +54,8 @@ class Dual:
         self._lines, self._offsets = rows.design.rows()
         self._row_cost = rows.entries / rows.shape[0] * (_SPARSE_COST if rows.is_sparse else 1)
 
-        l1, ridge, lower, upper = problem.penalty.box.times(strength)
-        self._compliance, self._soft = _compliances(rows, loss, ridge, self._offsets)
+        l1, _, lower, upper = problem.penalty.box.times(strength)
+        self._compliance, self._soft = _compliances(problem, strength, self._offsets)
         own = self._compliance[:-1]
         self._shrinkage = None
         if not problem.penalty.is_smooth:
@@ -204,16 +206,17 @@ class Dual:
         self.passes += kinks.size / self._live.size + 0.01
 
 
-def _compliances(
-    rows: Rows, loss: ResidualLoss, ridge: Array, offsets: Array
-) -> tuple[Array, Array]:
+def _compliances(problem: Problem, strength: float, offsets: Array) -> tuple[Array, Array]:
     """How far each entry of the model yields to its slope, and which entries are soft."""
-    varies = rows.spreads > 0
-    compliance = np.append(np.divide(varies, ridge, out=np.zeros(ridge.size), where=ridge > 0), 0)
-    sizes = np.append(rows.spreads**2 + offsets**2, 1.0)
-    soft = np.flatnonzero(np.append(varies & (ridge == 0), rows.has_intercept))
-    least = _LEAST_REACH * rows.shape[0] * rows.y_spread / (loss.dual_size(rows.y_spread) or 1.0)
-    compliance[soft] = (
-        (max(_SOFTNESS * compliance @ sizes, least) or 1.0) / max(soft.size, 1) / sizes[soft]
-    )
-    return compliance, soft
+    data, box = problem.data, problem.penalty.box
+    sizes, varies = np.append(data.spreads**2 + offsets**2, 1.0), data.spreads > 0
+    # Σ compliance · size, at which one dual can move its own score by the size of y.
+    unit = data.shape[0] * (data.y_spread / (problem.loss.dual_size(data.y_spread) or 1.0) or 1.0)
+    costs = strength * box.l2 if problem.penalty.has_ridge else box.l1 * np.sqrt(sizes[:-1])
+    compliance = np.append(np.divide(varies, costs, out=np.zeros(costs.size), where=costs > 0), 0)
+    if not problem.penalty.has_ridge:
+        compliance *= _L1_REACH * unit / (compliance @ sizes or 1.0)
+    free = np.flatnonzero(np.append(varies & (costs == 0), data.has_intercept))
+    share = max(_SOFTNESS * compliance @ sizes, _LEAST_REACH * unit) / max(free.size, 1)
+    compliance[free] = share / sizes[free]
+    return compliance, free if problem.penalty.has_ridge else np.flatnonzero(compliance)

@@ -139,15 +139,16 @@ class ByRows:
 
 def _factoring_times(rows: Data, curved: Array, grouped: bool) -> tuple[float, float]:
     """About the nanoseconds that `factor` takes by columns, and by rows."""
-    count, width = rows.shape
-    gram = rows.entries**2 / 2 * (_SPARSE_PRODUCT if rows.is_sparse else _DENSE_PRODUCT)
+    count, width = rows.shape[0], curved.size
+    entries = rows.entries * width / max(rows.shape[1], 1)
+    gram = entries**2 / 2 * (_SPARSE_PRODUCT if rows.is_sparse else _DENSE_PRODUCT)
     bordered = count + width - int(np.count_nonzero(curved))
     by_rows = gram / max(width, 1) + _DENSE_PRODUCT * bordered**3 / 6
     return gram / count + _DENSE_PRODUCT * width**3 / 6, np.inf if grouped else by_rows
 
 
 def factoring_time(rows: Data, curved: Array) -> float:
-    """About the nanoseconds of one step's `factor`, without groups."""
+    """About the nanoseconds of one step's `factor` without groups, on `curved.size` columns."""
     return min(_factoring_times(rows, curved, grouped=False))
 
 

@@ -245,6 +245,26 @@ def test_minimize_reaches_the_same_engine(rng, loss):
     assert result.fun == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["screening", "working set", "ascent", "span"])
+def test_minimize_can_be_watched_and_cut_short(rng, kind):
+    shapes = {"screening": (9000, 3), "working set": (60, 300), "span": (50, 500)}
+    X = rng.normal(size=shapes.get(kind, (250, 500)))
+    x, y = sg.Variable(X.shape[1]), X[:, 0] + rng.normal(size=len(X))
+    penalty = 5 * sg.norm1(x) if kind == "working set" else 50 * sg.sum_squares(x)
+    f, seen = sg.norm1(X @ x - y) + penalty, []
+    optimum = sg.minimize(f).fun
+    whole = sg.minimize(f, callback=seen.append, record=True)
+    assert whole.status == "optimal"
+    assert len(seen) == whole.nit == len(whole.history.fun) - 1 > 3
+    for state in seen:
+        assert state.fun == pytest.approx(f(state.x), rel=1e-9)
+        assert state.lower_bound <= optimum * (1 + 1e-12)
+    stopped = sg.minimize(f, callback=lambda state: state.nit == 2)
+    assert (stopped.status, stopped.nit) == ("stopped", 2)
+    limited = sg.minimize(f, max_iter=2)
+    assert (limited.status, limited.nit) == ("max_iter", 2)
+
+
 def structured(rng, kind):
     """A kinked loss of 2000 unknowns, whose steps would be slow as dense factorisations."""
     x, A = sg.Variable(2000), rng.normal(size=(50, 2000))

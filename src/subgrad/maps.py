@@ -63,6 +63,21 @@ class Block(NamedTuple):
         """`columns`, spelled out."""
         return np.arange(size) if self.columns is None else self.columns
 
+    def triplets(self, top: int, count: int) -> tuple[Array, Array, Array]:
+        """The rows, columns and values of its entries, if it has `count` rows from row `top` on."""
+        matrix = self.written_out()
+        if matrix is None:
+            rows = columns = np.arange(count)
+            values = np.ones(count)
+        elif sparse.issparse(matrix):
+            matrix = matrix.tocoo()
+            rows, columns, values = matrix.row, matrix.col, matrix.data
+        else:
+            rows, columns = np.nonzero(matrix)
+            values = matrix[rows, columns]
+        columns = columns if self.columns is None else self.columns[columns]
+        return top + rows.astype(np.intp), columns, values * full(self.scale, count)[rows]
+
     def written_out(self) -> Any:
         """`matrix` as a dense or sparse array."""
         if not isinstance(self.matrix, LinearOperator):
@@ -250,28 +265,13 @@ def _assemble(maps: Sequence[LinearMap]) -> Any:
             if isinstance(matrix, np.ndarray) and block.columns is None:
                 dense[start : start + rows] += np.reshape(block.scale, (-1, 1)) * matrix
             else:
-                *places, values = _triplets(start, rows, block, matrix)
+                *places, values = block._replace(matrix=matrix).triplets(start, rows)
                 np.add.at(dense.ravel(), places[0] * size + places[1], values)
         return dense
-    triplets = [_triplets(*block) for block in placed]
+    triplets = [b._replace(matrix=m).triplets(start, rows) for start, rows, b, m in placed]
     *places, values = map(np.concatenate, zip(*triplets, strict=True))
     matrix = sparse.coo_array((values, tuple(places)), shape=(top, size))
     return matrix.toarray() if entries >= _DENSE_SHARE * top * size else matrix.tocsr()
-
-
-def _triplets(top: int, count: int, block: Block, matrix: Any) -> tuple[Array, ...]:
-    """The rows, columns and values of a block of `count` rows that starts at row `top`."""
-    if matrix is None:
-        rows = columns = np.arange(count)
-        values = np.ones(count)
-    elif sparse.issparse(matrix):
-        matrix = matrix.tocoo()
-        rows, columns, values = matrix.row, matrix.col, matrix.data
-    else:
-        rows, columns = np.nonzero(matrix)
-        values = matrix[rows, columns]
-    columns = columns if block.columns is None else block.columns[columns]
-    return top + rows.astype(np.intp), columns, values * full(block.scale, count)[rows]
 
 
 def _product(left: Any, right: Any) -> Any:

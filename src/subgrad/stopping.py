@@ -6,12 +6,12 @@ They act besides the gap and `max_iter`. With `tol=0` they act alone.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 from subgrad.methods.driver import State, States, Stop
+from subgrad.methods.relay import relay
 from subgrad.vectors import length
 
 __all__ = ["GradientNorm", "RelativeDecrease", "Validation"]
@@ -85,17 +85,5 @@ def until(states: States, stop: Any, output: Callable[[Any], Any]) -> States:
     rules = stop if isinstance(stop, list | tuple) else [stop]
     if not all(isinstance(rule, GradientNorm | RelativeDecrease | Validation) for rule in rules):
         raise TypeError("stop must be a rule from sg.stopping, or a list of them.")
-    return _until(states, [rule.start(output) for rule in rules])
-
-
-def _until(states: States, tests: list[Test]) -> States:
-    with closing(states):
-        while True:
-            try:
-                state = next(states)
-            except StopIteration as end:
-                return end.value
-            yield state
-            for test in tests:
-                if reason := test(state):
-                    return reason
+    tests = [rule.start(output) for rule in rules]
+    return relay(states, until=lambda state: next(filter(None, (t(state) for t in tests)), None))

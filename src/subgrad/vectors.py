@@ -66,6 +66,11 @@ def inner(a: Array, b: Array) -> float:
     return float(np.vdot(a, b).real)
 
 
+def energy(vector: Array) -> float:
+    """The squared Euclidean norm."""
+    return inner(vector, vector)
+
+
 def length(vector: Array) -> float:
     """The Euclidean norm, even where its square would overflow or vanish."""
     square = float(np.vdot(vector, vector).real)

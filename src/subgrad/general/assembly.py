@@ -30,7 +30,7 @@ def assemble(maps: Sequence[LinearMap], size: int, write_out: bool) -> Matrix:
         if small or sum(_entries(block) for block in blocks) >= _DENSE_SHARE * map.rows * size:
             dense_parts.append((rows, blocks))
         else:
-            triplets += [_triplets(block, rows) for block in blocks]
+            triplets += [block.triplets(rows.start, map.rows) for block in blocks]
 
     used = np.zeros(count, bool)
     for rows, _ in dense_parts:
@@ -69,12 +69,3 @@ def _fill(out: Array, block: Block) -> None:
         out[:, columns[0] : columns[-1] + 1] += matrix
     else:
         np.add.at(out.T, columns, matrix.T)
-
-
-def _triplets(block: Block, rows: slice) -> tuple[Array, Array, Array]:
-    count = rows.stop - rows.start
-    columns, scale = block.indices(0), full(block.scale, count)
-    if block.matrix is None:
-        return np.arange(rows.start, rows.stop), columns, scale
-    entries = sparse.coo_array(block.matrix)
-    return rows.start + entries.row, columns[entries.col], scale[entries.row] * entries.data

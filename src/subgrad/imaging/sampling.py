@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.operators.base import Shape, as_shape
+from subgrad.operators.base import as_shape
+from subgrad.vectors import Shape
 
 # Density falls as the inverse square of the radius plus this, as the energy of real images does.
 _PLATEAU = 0.03

@@ -9,19 +9,7 @@ import numpy as np
 from subgrad.arrays import EPS, Array
 from subgrad.maps import LinearMap
 from subgrad.operators import Operator
-from subgrad.vectors import Shape
-
-
-def inner(a: Array, b: Array) -> float:
-    """Re ⟨a, b⟩. BLAS is avoided: its idle threads spin, and take a core from the next FFT."""
-    dtype = np.result_type(a, b)
-    a, b = (np.ascontiguousarray(v, dtype).reshape(-1).view(np.finfo(dtype).dtype) for v in (a, b))
-    return float(np.einsum("i,i", a, b))
-
-
-def energy(a: Array) -> float:
-    """‖a‖²."""
-    return inner(a, a)
+from subgrad.vectors import Shape, energy, inner
 
 
 @dataclass(frozen=True)
@@ -32,9 +20,9 @@ class Misfit:
     target: Array
     real: bool
 
-    def after(self, inner: Operator) -> Misfit:
-        """The misfit of inner @ x."""
-        return Misfit(self.operator @ inner, self.target, self.real)
+    def after(self, first: Operator) -> Misfit:
+        """The misfit of first @ x."""
+        return Misfit(self.operator @ first, self.target, self.real)
 
     def apply(self, x: Array) -> Array:
         fitted = self.operator.apply(x)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.inverse.misfit import energy
 from subgrad.inverse.pacing import relative_gap
 from subgrad.methods.driver import State
+from subgrad.vectors import energy
 
 # A run this long may be held up sooner, by a large mean for instance.
 _MOST_STEPS = 500

@@ -11,9 +11,9 @@ from subgrad.arrays import Array
 from subgrad.inverse.pursuit import Pursuit
 from subgrad.inverse.pursuit_path import pursuit_path
 from subgrad.inverse.pursuit_shrinkage import pursuit_shrinkage
-from subgrad.inverse.relay import in_turn, relay
 from subgrad.maps import LinearMap
 from subgrad.methods.driver import Settings, State, States
+from subgrad.methods.relay import in_turn, relay
 
 # The path takes cubic time in the support: up to a minute at this size.
 _LARGEST_SUPPORT = 3000

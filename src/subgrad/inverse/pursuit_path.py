@@ -15,13 +15,12 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrs
 
 from subgrad.arrays import EPS, Array
-from subgrad.inverse.misfit import energy
 from subgrad.inverse.pursuit import Pursuit
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.quadratic.active_set import ActiveSet
 from subgrad.linear.quadratic.model import Precision
 from subgrad.methods.driver import States
-from subgrad.vectors import length
+from subgrad.vectors import energy, length
 
 # λ falls by this factor a step; longer jumps draw in many columns that then leave again.
 _DESCENT = 0.2

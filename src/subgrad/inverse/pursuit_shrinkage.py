@@ -12,17 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.inverse.misfit import energy
 from subgrad.inverse.pacing import rebalance, rounds
 from subgrad.inverse.pursuit import NEGLIGIBLE, Pursuit
 from subgrad.inverse.shrinkage import shrink
 from subgrad.methods.driver import Settings, State, States, Stop
-from subgrad.vectors import inner, length
+from subgrad.vectors import energy, inner, length
 
-# A certificate needs no product of its own; this many steps let a change of balance take effect.
-_ROUND = 10
+# A certificate needs no product of its own, and the sooner the balance is found the better.
+_ROUND = 5
 # The first threshold, in typical entries of Aᴴb: high, so that x starts out sparse.
 _FIRST_THRESHOLD = 1.5
+# No support is right before this many steps.
+_FIRST_POLISH = 20
 # Each step tries to be this much longer than the last, and one that is refused backs off to this
 # share of what would have passed. About one step in five is refused.
 _GROWTH, _BACKING_OFF = 1.06, 0.9
@@ -56,7 +57,7 @@ def pursuit_shrinkage(problem: Pursuit, settings: Settings) -> States:
     reach, balance = 1 / norm, _FIRST_THRESHOLD * math.sqrt(energy(correlations) / A.size) / norm
     peak = abs(correlations).max()
     point = _Point(np.zeros_like(correlations), np.zeros_like(b), b / peak, correlations / peak)
-    polish_at, in_doubt = 2 * _ROUND, True
+    polish_at, in_doubt = _FIRST_POLISH, True
     for number, (steps, nit) in enumerate(rounds(_ROUND, settings)):
         start = point
         for _ in range(steps):
@@ -83,9 +84,10 @@ def _step(problem: Pursuit, old: _Point, reach: float, balance: float) -> tuple[
     correlations = problem.A.adjoint(y)
     trial = _GROWTH * reach
     while True:
-        pull = trial / reach * (old.correlations - correlations) - correlations
-        x = np.empty_like(old.x)
-        shrink(old.x, pull, trial * balance, 1.0, x)
+        x = old.correlations - correlations
+        x *= trial / reach
+        x -= correlations
+        shrink(old.x, x, trial * balance, 1.0, out=x)
         fitted = problem.A.apply(x)
         moved, gained = energy(x - old.x), energy(fitted - old.fitted)
         if not trial**2 * gained > moved > 0:

@@ -16,11 +16,12 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
 from subgrad.general import RELAXATION
-from subgrad.inverse.misfit import Misfit, energy
+from subgrad.inverse.misfit import Misfit
 from subgrad.inverse.pacing import rebalance, rounds
 from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.variation import square
 from subgrad.methods.driver import Settings, State, States
+from subgrad.vectors import energy
 
 # A certificate costs about two steps, and this many steps let a change of τ take effect.
 _ROUND = 10

@@ -15,8 +15,7 @@ from subgrad.arrays import EPS, Array
 from subgrad.general.real_form import join
 from subgrad.inverse import structure
 from subgrad.inverse.finish import drive_or_hand_over
-from subgrad.inverse.misfit import Mapped, Misfit, energy
-from subgrad.inverse.relay import relay
+from subgrad.inverse.misfit import Mapped, Misfit
 from subgrad.inverse.scan import Scan
 from subgrad.inverse.shrinkage import sparse_least_squares
 from subgrad.inverse.structure import Constrained, Regularised
@@ -24,9 +23,10 @@ from subgrad.inverse.tv_denoising import tv_denoising
 from subgrad.inverse.tv_splitting import tv_splitting
 from subgrad.maps import LinearMap
 from subgrad.methods.driver import Settings, State, States
+from subgrad.methods.relay import relay
 from subgrad.problem import Problem
 from subgrad.result import Result
-from subgrad.vectors import length
+from subgrad.vectors import energy, length
 
 Model = TypeVar("Model", Regularised, Constrained)
 Change = Callable[[Array], Array]

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import fft
 
 from subgrad.arrays import EPS, Array
-from subgrad.inverse.misfit import Misfit, energy
+from subgrad.inverse.misfit import Misfit
 from subgrad.inverse.variation import Variation
 from subgrad.operators import Differences
+from subgrad.vectors import energy
 
 # Later reflections gain little, because they push on neighbours that are at their bounds too.
 _REFLECTIONS = 4

@@ -17,7 +17,7 @@ from scipy import fft
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
 from subgrad.general import RELAXATION
-from subgrad.inverse.misfit import Misfit, energy
+from subgrad.inverse.misfit import Misfit
 from subgrad.inverse.pacing import rebalance, rounds
 from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.scan import Scan
@@ -25,6 +25,7 @@ from subgrad.inverse.tv_bound import DualRepair
 from subgrad.inverse.variation import Variation
 from subgrad.methods.driver import Settings, State, States
 from subgrad.operators import Differences, Scaling
+from subgrad.vectors import energy
 
 # At first, differences under a third of the typical one are shrunk to nothing.
 _FIRST_PENALTY = 3.0

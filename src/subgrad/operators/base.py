@@ -6,15 +6,14 @@ import math
 import operator
 from collections.abc import Iterable
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse.linalg import LinearOperator
 
 from subgrad.arrays import Array
-
-Shape: TypeAlias = tuple[int, ...]
+from subgrad.vectors import Shape
 
 
 def as_shape(shape: int | Iterable[int]) -> Shape:

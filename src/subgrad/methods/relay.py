@@ -1,25 +1,27 @@
 """Methods made of methods: pass states on in other terms, or run several one after another."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 
-from subgrad.methods.driver import Settings, State, States
+from subgrad.methods.driver import Settings, State, States, Stop
 
 
 def relay(
     states: States,
     change: Callable[[State], State] = lambda state: state,
-    until: Callable[[State], bool] = lambda state: False,
+    until: Callable[[State], Stop | bool | None] = lambda state: False,
 ) -> States:
-    """`states`, each changed, and their verdict; or none, if one of them meets `until`."""
-    while True:
-        try:
-            state = next(states)
-        except StopIteration as end:
-            return end.value
-        yield change(state)
-        if until(state):
-            return None
+    """`states`, each changed, and their verdict; or that of `until`, whose True gives none."""
+    with closing(states):
+        while True:
+            try:
+                state = next(states)
+            except StopIteration as end:
+                return end.value
+            yield change(state)
+            if reason := until(state):
+                return reason if isinstance(reason, Stop) else None
 
 
 def in_turn(settings: Settings, *methods: Callable[[Settings], States]) -> States:

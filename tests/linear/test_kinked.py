@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from random_problems import KINKED_LOSSES, check, random_problem
+from random_problems import KINKED_LOSSES, LARGE, check, random_problem
 from reference import Reference, assert_solved
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -66,9 +66,15 @@ def text(rng, rows=400, columns=3000):
     return X, np.sign(X @ rng.normal(size=columns) + 0.3 * rng.normal(size=rows))
 
 
-@pytest.mark.parametrize("seed", [*range(30), 138, 6297, 6415])
+@pytest.mark.parametrize("seed", [*range(30), 138, 6297, 6415, 20272, 20453])
 def test_random_problems(seed):
     check(random_problem(seed, KINKED_LOSSES))
+
+
+@pytest.mark.parametrize("seed", [30018, 30033, 30235, 30268])
+def test_random_problems_that_rounding_once_foiled(seed):
+    problem = random_problem(seed, KINKED_LOSSES, LARGE)
+    assert problem.estimator.fit(*problem.data).result_.status == "optimal"
 
 
 class TestManyRows:

@@ -20,6 +20,8 @@ _FEW_ENTRIES, _FEW_COLUMNS = 50_000, 20
 _DENSE_ENTRY, _SPARSE_ENTRY = 0.7, 2.0
 # The interior-point method takes about this many steps, each with so many passes over its rows.
 _INTERIOR_STEPS, _PASSES_PER_STEP, _SCREENING_PASSES = 20, 6, 10
+# It is a last resort up to the time of this many passes.
+_AFFORDABLE_PASSES = 10_000
 # Ascent needs this many passes, and this many more for each time that one dual can move its own
 # score by the size of y. With fewer than two rows a column, the duals stop short of that.
 _FIRST_PASSES, _PASSES_PER_REACH, _WIDE_PASSES = 10, 7, 60
@@ -51,6 +53,11 @@ def suits(problem: Problem, strength: float) -> bool:
     reach = response * problem.loss.dual_size(data.y_spread) / (data.y_spread or 1.0)
     needed = _FIRST_PASSES + _PASSES_PER_REACH * reach
     return bool(min(needed, _WIDE_PASSES if count < 2 * width else needed) < _rival_passes(problem))
+
+
+def has_rival(problem: Problem) -> bool:
+    """Whether the interior-point method is affordable, should ascent's duals fail the proof."""
+    return _rival_passes(problem) < _AFFORDABLE_PASSES
 
 
 def solve_by_ascent(problem: Problem, goal: Goal, start: Point) -> Steps[tuple[Point, bool]]:

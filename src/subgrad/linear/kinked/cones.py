@@ -83,6 +83,16 @@ class Cones:
             members, axis = self.members[start:stop], axes[start:stop]
             matrix[members[:, None], members] -= axis[:, None] * axis
 
+    def curvature_roots(self, size: int) -> Array:
+        """Rows whose Gram matrix is what `add_curvature` adds."""
+        cone, tails = self._cone, self._w.tails
+        # Each block is I - a aᵀ with ‖a‖² = 1 - 1 / corner, whose root is I - shrink · a aᵀ.
+        axes, shrink = tails * np.sqrt(2 / self._corner)[cone], 1 / (1 + self._corner**-0.5)
+        blocks = np.eye(cone.size) - np.outer(shrink[cone] * axes, axes) * (cone[:, None] == cone)
+        roots = np.zeros((cone.size, size))
+        roots[:, self.members] = blocks * (self.radii / self._eta[cone])
+        return roots
+
     def aim(self, mu: float, predictor: ConeMove | None) -> Vectors:
         """The change in s that would reach μ with x held, allowing for the predictor's error."""
         s, scaled, cone = self._s, self._scaled, self._cone

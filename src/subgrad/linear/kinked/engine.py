@@ -106,7 +106,9 @@ class _Solvers:
             within, solvers = self._span(goal.strength > 0)
             steps = solvers.solve(goal, within.project(start), is_near)
             return within.extend((yield from seen_as(within.extend, steps)))
-        if ascent.suits(problem, goal.strength):
+        if ascent.suits(problem, goal.strength) and not (
+            goal.is_wary and ascent.has_rival(problem)
+        ):
             start, is_solved = yield from ascent.solve_by_ascent(problem, goal, start)
             if is_solved:
                 return start

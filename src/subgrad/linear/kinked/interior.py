@@ -42,6 +42,8 @@ _WARY = 1e4
 _UNDECIDED = 5.0
 # A coefficient is only set to its kink if that moves the scores by less than this part of y.
 _LARGEST_SNAP = 1e-3
+# A drag that fades with μ keeps a free coefficient's terms within about this many times y's size.
+_LEASH = 3.0
 # A rough solution's gap is this part of the error of its sample, with duals this near to feasible.
 _ROUGH, _ROUGH_INFEASIBILITY = 0.3, 0.02
 
@@ -62,8 +64,8 @@ class InteriorPoint:
         share: The `ordinary_share` of the rows.
     """
 
-    def __init__(self, problem: Problem, strength: float, start: Point, blur: float) -> None:
-        rows, penalty = problem.data, problem.penalty
+    def __init__(self, problem: Problem, goal: Goal, start: Point, blur: float) -> None:
+        rows, penalty, strength = problem.data, problem.penalty, goal.strength
         assert isinstance(rows, Rows)
         self._problem, self._rows, self._matrix = problem, rows, matrix_for_many_uses(rows)
         self.share = ordinary_share(rows)
@@ -89,7 +91,11 @@ class InteriorPoint:
         if penalty.groups is not None and strength > 0:
             self._cones = Cones(penalty.groups, strength, self._model, mu)
         curved = strength * (penalty.box.l1 + penalty.box.l2) > 0
-        self._system = newton_system(self._matrix, curved, self._cones is not None)
+        # A barrier on one side would drive a coefficient that costs nothing away for ever.
+        sides = 1.0 * np.isfinite(penalty.box.lower) - np.isfinite(penalty.box.upper)
+        leash = _LEASH * (max(rows.y_spread, mu * count / self._steepest) or 1.0)
+        self._drag = np.append(sides * ~curved * rows.spreads / leash, 0.0)
+        self._system = newton_system(self._matrix, curved, self._cones is not None, goal.is_wary)
         self.first_gap, self.infeasibility, self._steps = mu * self._boxes.count, 1.0, 0
 
     def measure(self) -> tuple[float, float]:
@@ -120,7 +126,7 @@ class InteriorPoint:
         mu = min(max(predicted, 0.0) / self._gap, 1.0) ** 3 * self._gap / count
 
         boxes.aim_at(mu, min(_TRUST * primal, _TRUST * dual, 1.0))
-        corrector = self._direction(slopes, mu, predictor)
+        corrector = self._direction(slopes - mu * self._drag, mu, predictor)
         primal, dual = map(self._step_length, corrector.limits)
         self._model = self._model + primal * corrector.model
         boxes.advance((primal, dual), corrector.limits)
@@ -191,7 +197,7 @@ class InteriorPoint:
         change, value_changes = self._solve(slopes, boxes.pulls)
         for _ in range(_REFINEMENTS if predictor and self._system.is_doubtful else 0):
             duals = boxes.duals + boxes.stiffness * (boxes.aim - value_changes)
-            slopes = self._unbalanced(self._model + change, duals)
+            slopes = self._unbalanced(self._model + change, duals) - mu * self._drag
             if cones is not None:
                 slopes[cones.members] += cones.radii * cones.move(aim, change).dual.tails
             more, more_values = self._solve(slopes, np.zeros(duals.size))
@@ -239,7 +245,7 @@ class InteriorPoint:
 
 def solve_interior(problem: Problem, goal: Goal, start: Point, blur: float = 1.0) -> Steps[Point]:
     """The best point found. The first gap is at least `blur` times the objective at `start`."""
-    method = InteriorPoint(problem, goal.strength, start, blur)
+    method = InteriorPoint(problem, goal, start, blur)
     best, least, tries = start, math.inf, 0
     for steps_left in range(_MOST_STEPS, -1, -1):
         objective, gap = method.measure()
@@ -277,7 +283,7 @@ def solve_roughly(
     problem: Problem, goal: Goal, start: Point, blur: float
 ) -> Steps[tuple[Point, float]]:
     """A point that is as good as a sample of rows can give, and the gap at the start."""
-    method = InteriorPoint(problem, goal.strength, start, blur)
+    method = InteriorPoint(problem, goal, start, blur)
     count, width = problem.data.shape
     for _ in range(_MOST_STEPS):
         objective, gap = method.measure()

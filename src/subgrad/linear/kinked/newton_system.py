@@ -25,6 +25,11 @@ _DAMPING, _MORE_DAMPING = 4 * EPS, 30.0
 _DOUBTFUL = 1e-7
 # The nanoseconds of one multiplication in a matrix product.
 _DENSE_PRODUCT, _SPARSE_PRODUCT = 0.08, 1.5
+# A QR factorisation of this many entries takes a fraction of a second. Its damping is this part of
+# the first step's diagonal, and does not grow with the stiffness.
+_MOST_ROOTS, _ROOT_DAMPING = 4_000_000, 1e-14
+# By rows must be this many times faster, after the nanoseconds of its extra calls.
+_MUCH, _EXTRA_TIME = 1.3, 3e5
 # A step holds several matrices of this side, of 5 GB each, and takes minutes.
 _LARGEST_SIDE = 25_000
 
@@ -137,6 +142,32 @@ class ByRows:
         return change, aim - duals / self._stiffness
 
 
+class ByRoots:
+    """Factors √D A stacked on √H by QR. In their Gram matrix, AᵀDA would drown a weak H."""
+
+    is_doubtful = True
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self._damping = matrix, np.empty(0)
+        rows = matrix.rows
+        ones = np.full(rows.shape[0], float(rows.has_intercept))
+        self._dense = np.vstack([rows.design.product(np.eye(rows.shape[1])), ones]).T
+
+    def factor(self, stiffness: Array, curvature: Array, cones: Cones | None) -> None:
+        scaled = np.sqrt(stiffness)[:, None] * self._dense
+        if not self._damping.size:
+            sizes = np.einsum("ij,ij->j", scaled, scaled)
+            self._damping = np.where(sizes > 0, _ROOT_DAMPING * sizes, 1.0)
+        parts = [scaled, np.diag(np.sqrt(curvature + self._damping))]
+        if cones is not None:
+            parts.append(cones.curvature_roots(curvature.size))
+        self._factor = np.linalg.qr(np.vstack(parts), mode="r")
+
+    def solve(self, slopes: Array, pulls: Array) -> tuple[Array, Array]:
+        change = lapack.dpotrs(self._factor.T, slopes + self._matrix.correlate(pulls), 1)[0]
+        return change, self._matrix.scores(change)
+
+
 def _factoring_times(rows: Data, curved: Array, grouped: bool) -> tuple[float, float]:
     """About the nanoseconds that `factor` takes by columns, and by rows."""
     count, width = rows.shape[0], curved.size
@@ -152,10 +183,13 @@ def factoring_time(rows: Data, curved: Array) -> float:
     return min(_factoring_times(rows, curved, grouped=False))
 
 
-def newton_system(matrix: Matrix, curved: Array, grouped: bool) -> NewtonSystem:
-    """By columns, which is the more accurate, unless by rows is much cheaper."""
+def newton_system(matrix: Matrix, curved: Array, grouped: bool, is_wary: bool) -> NewtonSystem:
+    """By columns, which is the more accurate, unless by rows is much cheaper. The wary pay more."""
+    count, width = matrix.rows.shape
+    if is_wary and (count + width) * width <= _MOST_ROOTS:
+        return ByRoots(matrix)
     by_columns, by_rows = _factoring_times(matrix.rows, curved, grouped)
-    (count, width), is_by_rows = matrix.rows.shape, 1.3 * by_rows + 3e5 < by_columns
+    is_by_rows = _MUCH * by_rows + _EXTRA_TIME < by_columns
     check_side(max(count, width - int(np.count_nonzero(curved))) if is_by_rows else width)
     return ByRows(matrix, curved) if is_by_rows else ByColumns(matrix)
 

@@ -161,7 +161,7 @@ class ByRoots:
         parts = [scaled, np.diag(np.sqrt(curvature + self._damping))]
         if cones is not None:
             parts.append(cones.curvature_roots(curvature.size))
-        self._factor = np.linalg.qr(np.vstack(parts), mode="r")
+        self._factor = np.asarray(np.linalg.qr(np.vstack(parts), mode="r"))
 
     def solve(self, slopes: Array, pulls: Array) -> tuple[Array, Array]:
         change = lapack.dpotrs(self._factor.T, slopes + self._matrix.correlate(pulls), 1)[0]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks.workloads import Contender, Measurement, Race, Suite, decades, ours
 
@@ -16,7 +17,9 @@ Each contender gets the arrays and builds its own expression. CVXPY's time is th
 includes its rewriting of the problem. Neighbouring columns are correlated at 0.6, the truth is
 piecewise constant and mostly zero, and penalties are a fiftieth of the weight that would give zero.
 The constrained Lasso has 20 equations and 50 inequalities; a miss of them counts against the
-objective, at a price above every multiplier.
+objective, at a price above every multiplier. So does a miss of the supplies and demands in the
+transport problem, which HiGHS gets through SciPy's `linprog`. A sparse matrix has
+three entries a row.
 """
 
 
@@ -25,18 +28,22 @@ MISS_PRICE = 0.5
 
 
 class Data(NamedTuple):
-    A: np.ndarray
+    A: Any
     b: np.ndarray
     weight: float
     equations: np.ndarray
     inequalities: np.ndarray
 
 
-def data(rows: int, columns: int, folder: Any = None) -> Data:
+def data(rows: int, columns: int, is_sparse: bool, folder: Any = None) -> Data:
     rng = np.random.default_rng(0)
-    A = rng.standard_normal((rows, columns))
-    for j in range(1, columns):
-        A[:, j] = 0.6 * A[:, j - 1] + 0.8 * A[:, j]
+    if is_sparse:
+        A = sparse.random_array((rows, columns), density=3 / columns, format="csr", rng=rng)
+        A.data = rng.standard_normal(A.nnz)
+    else:
+        A = rng.standard_normal((rows, columns))
+        for j in range(1, columns):
+            A[:, j] = 0.6 * A[:, j - 1] + 0.8 * A[:, j]
     levels = rng.standard_normal(columns // 20) * (rng.random(columns // 20) < 0.3)
     b = A @ np.repeat(levels, 20) + rng.standard_normal(rows)
     limits = rng.standard_normal((70, columns))
@@ -95,15 +102,56 @@ def with_cvxpy(solver: str, model: Callable[..., Any], d: Data, tol: float) -> A
     return x.value
 
 
-def race(model: Callable[..., Any], rows: int, columns: int) -> Race:
+def race(model: Callable[..., Any], rows: int, columns: int, is_sparse: bool = False) -> Race:
     contenders = [
         ours(partial(with_subgrad, model)),
         Contender("SCS", partial(with_cvxpy, "SCS", model), decades(4, 9)),
         Contender("Clarabel", partial(with_cvxpy, "CLARABEL", model), decades(5, 9)),
     ]
     name = f"{model.__name__.replace('_', ' ').capitalize()}, {rows} × {columns}"
-    name = name.replace("lasso", "Lasso")
-    return Race(name, partial(data, rows, columns), partial(objective, model), contenders, limit=8)
+    name = name.replace("lasso", "Lasso") + ", sparse" * is_sparse
+    return Race(
+        name,
+        partial(data, rows, columns, is_sparse),
+        partial(objective, model),
+        contenders,
+        limit=8,
+    )
+
+
+class Transport(NamedTuple):
+    cost: np.ndarray
+    supply: np.ndarray
+    demand: np.ndarray
+
+
+def transport(sources: int, sinks: int) -> Race:
+    def load(folder: Any) -> Transport:
+        rng = np.random.default_rng(0)
+        shares = (rng.dirichlet(np.ones(count)) for count in (sources, sinks))
+        return Transport(rng.random((sources, sinks)), *shares)
+
+    def charge(t: Transport, x: np.ndarray) -> float:
+        miss = np.abs(x.sum(1) - t.supply).sum() + np.abs(x.sum(0) - t.demand).sum()
+        return float(np.sum(t.cost * x) + miss + np.maximum(-x, 0).sum())
+
+    def with_ours(t: Transport, tol: float) -> np.ndarray:
+        import subgrad as sg
+
+        x = sg.Variable(t.cost.shape)
+        limits = [x.sum(1) == t.supply, x.sum(0) == t.demand, x >= 0]
+        return sg.minimize((t.cost * x).sum(), constraints=limits, tol=tol).x
+
+    def with_highs(t: Transport, tol: None) -> np.ndarray:
+        from scipy.optimize import linprog
+
+        out = sparse.kron(sparse.eye_array(sources), np.ones((1, sinks)))
+        into = sparse.kron(np.ones((1, sources)), sparse.eye_array(sinks))
+        A, b = sparse.vstack([out, into]), np.append(t.supply, t.demand)
+        return linprog(t.cost.ravel(), A_eq=A, b_eq=b).x.reshape(t.cost.shape)
+
+    contenders = [ours(with_ours), Contender("HiGHS", with_highs, package="scipy")]
+    return Race(f"Transport, {sources} × {sinks}", load, charge, contenders)
 
 
 def random_models_passed(folder: Any) -> float:
@@ -122,10 +170,14 @@ SUITE = Suite(
     "General models",
     NOTES,
     [
+        race(fused_lasso, 30, 20),
+        race(fused_lasso, 300, 100),
+        race(fused_lasso, 4000, 1200, is_sparse=True),
         race(fused_lasso, 1500, 1000),
         race(fused_lasso, 200, 3000),
         race(constrained_lasso, 1500, 1000),
         race(chebyshev_fit, 1500, 1000),
+        transport(120, 150),
         Measurement(
             "Random models solved and checked", random_models_passed, "of 200", at_least=200
         ),

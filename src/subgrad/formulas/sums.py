@@ -152,7 +152,7 @@ class Sum(Formula):
         return proximable(self)
 
     def prox(self, z: Array, step: Values) -> Array:
-        if self._alone is not None and not self.tilted and np.ndim(step) == 0:
+        if self._alone is not None and not self.tilted and isinstance(step, float):
             return self._alone.prox(z, step)
         return self.proximable.prox(z, step)
 

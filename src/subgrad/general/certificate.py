@@ -22,7 +22,7 @@ from subgrad.vectors import ROUNDING, inner, length
 # The equation holds to rounding once it misses by this share of the terms that were summed.
 _BALANCED = 16 * EPS
 # Each round of the repair factorises; the error from curved boundaries squares in each.
-_ROUNDS, _REFINEMENTS = 5, 4
+_ROUNDS, _REFINEMENTS = 10, 4
 # Entries with no room get this share of the most, which keeps the system regular.
 _LEAST_ROOM = 1e-11
 # Conjugate gradients need more, and what then leaves the domain is scaled back.

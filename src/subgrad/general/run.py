@@ -27,6 +27,8 @@ _OVERTIME = (1.5, 25.0)
 _SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000
 # An objective below this share of its likely size may be an optimum of 0.
 _NEAR_ZERO, _ZERO = 1e-6, 1e-12
+# If no method gets closer to the constraints than this, scaling is seldom to blame.
+_FAR_OUTSIDE = 1e-3
 
 INFEASIBLE = Stop("infeasible", "The constraints contradict each other. Loosen or drop one.")
 
@@ -134,6 +136,8 @@ class Run:
         if self.best is not None and self.converged:
             message = "The residuals are within tol; no bound proves the value."
             return Stop("converged", message, self.best.state)
+        if self.best is not None and self.best.state.violation > _FAR_OUTSIDE:
+            return Stop("stalled", "The constraints seem to contradict each other. Loosen one.")
         return Stop("stalled", "No method makes more progress. Rescale the data, or raise tol.")
 
     def _error(self, verdict: Verdict) -> float:

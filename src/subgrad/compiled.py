@@ -19,7 +19,8 @@ from numba.core import event, types
 from numba.core.caching import FunctionCache
 from numba.extending import overload, overload_method, register_jitable
 
-from subgrad.maths import elastic_box, entrywise
+from subgrad import elementary
+from subgrad.maths import elastic_box, entrywise, logistic
 from subgrad.progress import on_terminal
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,7 +31,10 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "con
 # Helpers are only called from compiled code, and their Python wrappers take time to compile.
 _INLINED = {**_OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 
-_modules_with_compiled_code = {__name__}
+# The order of these operations is what makes them accurate.
+_IN_ORDER = {**_INLINED, "fastmath": {"contract"}}
+
+_modules_with_compiled_code = {__name__, elementary.__name__}
 
 
 def kernel(function: F) -> F:
@@ -65,6 +69,10 @@ class _SharedCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         found = super().load_overload(signature, context)
         return found if found and found.signature.args == tuple(signature) else None
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Records bring code of their own, from modules that the kernel's need not import."""
+        return super()._index_key(signature, codegen), _record_fingerprints(signature)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk is no reason to fail a fit
@@ -123,6 +131,14 @@ def _fingerprint(module_name: str) -> str:
     return digest.hexdigest()[:8]
 
 
+def _record_fingerprints(arguments: Any) -> tuple[Any, ...]:
+    return tuple(
+        (_fingerprint(argument.instance_class.__module__), _record_fingerprints(argument))
+        for argument in arguments
+        if isinstance(argument, types.BaseNamedTuple)
+    )
+
+
 class _CompileNotice(event.Listener):
     """Tell someone at a terminal, once, why the first call is slow."""
 
@@ -152,5 +168,16 @@ def _clip_scalar(value: Any, lower: Any, upper: Any) -> Callable[..., Any]:
     return lambda value, lower, upper: min(max(value, lower), upper)
 
 
+def _compile_as(function: Callable[..., Any], stand_in: Callable[..., Any]) -> None:
+    for name in function, stand_in:
+        overload(name, jit_options=_IN_ORDER, strict=False)(lambda x: stand_in)
+
+
+_compile_as(entrywise.exp, elementary.exp)
+_compile_as(entrywise.log, elementary.log)
+_compile_as(entrywise.log1p, elementary.log1p)
 inline(entrywise.soft_threshold)
+inline(logistic.logistic_loss)
+inline(logistic.error_probability)
+inline(logistic.entropy_term)
 record(elastic_box.ElasticBox)

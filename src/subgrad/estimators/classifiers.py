@@ -59,9 +59,10 @@ class Classifier(ScoredByAccuracy, ScaledByC):
     def _learn_target(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         if y.dtype == object:
             check_labels(y)
-        if y.dtype.kind not in "biu":
+        if y.dtype.kind not in "biuU" and not (y.dtype.kind == "f" and np.all(y == y.round())):
             check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.classes_ = np.unique(y)
+        codes = np.searchsorted(self.classes_, y)  # quicker than the argsort of `return_inverse`
         if self.class_weight is not None:
             self._by_class = self._class_weights(np.bincount(codes, weights))
             weights = self._by_class[codes] * (1.0 if weights is None else weights)

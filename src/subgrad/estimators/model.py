@@ -176,4 +176,4 @@ class LinearModel(Options, BaseEstimator, ABC):
 
     def _held_out_losses(self, loss: Loss, scores: Array, y: Array) -> Array:
         """What cross-validation averages by default, for each point and row."""
-        return loss.evaluate(scores, y)[0] * (2 if loss.is_quadratic else 1)
+        return loss.evaluate(scores, y).losses * (2 if loss.is_quadratic else 1)

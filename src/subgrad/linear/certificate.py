@@ -21,7 +21,7 @@ from subgrad.linear.data import Point, Rows
 from subgrad.linear.losses import Curvature, Loss
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
-from subgrad.linear.quadratic.choice import prefers_gram, quadratic_model
+from subgrad.linear.quadratic.choice import gram_price_in_sweeps, quadratic_model
 from subgrad.linear.quadratic.model import Precision, QuadraticModel, pseudo_inverse
 
 # "To rounding": a slope may miss its constraint by this part of ‖column‖ · ‖duals‖.
@@ -50,7 +50,8 @@ class DualPoint(NamedTuple):
             if not (moves_columns or rows.has_intercept):
                 return duals
             change = rows.scores(self.step) if moves_columns else self.step.intercepts[..., None]
-            return loss.clip(duals - _leeway(loss, self.point, rows).apply(change), rows.y)
+            moves = _leeway(loss, self.point, rows).apply(change)
+            return loss.clip(np.subtract(duals, moves, out=moves), rows.y)
 
         return rows.remember("duals", self, corrected)
 
@@ -155,7 +156,8 @@ def _meet_equations(
             model, chosen, freedom = models[b]
             change = np.zeros(chosen.size)
             slopes = model.eliminate_intercepts(residuals[b, chosen], sums.imbalances[b])
-            precision = Precision(reduction=1e-8, accuracy=0.0, noise=4 * EPS * sums.norms[b])
+            noise = 4 * EPS * sums.norms[b]
+            precision = Precision(1e-8, 0.0, noise, _CORRECTION_SWEEPS // 2, needs_slopes=False)
             model.minimise(freedom, 1.0, change, slopes, precision)
             step.coefs[b, chosen] += change
             step.intercepts[b] += model.intercept_step(change, sums.imbalances[b])
@@ -177,14 +179,14 @@ def _correction_model(
     model = quadratic_model(
         data,
         partial(_leeway_of_one, problem.loss, point, index),
-        prefers_gram(data, freedom, columns.size, _CORRECTION_SWEEPS),
+        gram_price_in_sweeps(data, freedom, columns.size) <= _CORRECTION_SWEEPS,
         None if columns.size == data.shape[1] else columns,
     )
     return model, problem.penalty.coordinates(columns), freedom
 
 
 def _leeway(loss: Loss, point: Point, rows: Rows) -> Curvature:
-    return rows.remember("leeway", point, lambda: loss.leeway(rows.fit(loss, point).duals, rows.y))
+    return rows.remember("leeway", point, lambda: loss.leeway(rows.fit(loss, point), rows.y))
 
 
 def _leeway_of_one(loss: Loss, point: Point, index: int, rows: Rows) -> Curvature:
@@ -192,8 +194,8 @@ def _leeway_of_one(loss: Loss, point: Point, index: int, rows: Rows) -> Curvatur
 
 
 def _sum_for_intercepts(rows: Rows, loss: Loss, point: Point) -> tuple[Array, Array]:
-    leeway = _leeway(loss, point, rows).weighted(rows.weights)
-    return rows.fit(loss, point).duals @ rows.weights, leeway.total()
+    leeway = _leeway(loss, point, rows).total(rows.weights)
+    return rows.fit(loss, point).duals @ rows.weights, leeway
 
 
 def _sum_duals(rows: Rows, loss: Loss, dual: DualPoint) -> tuple[Array, Array, Array, Array]:
@@ -201,5 +203,5 @@ def _sum_duals(rows: Rows, loss: Loss, dual: DualPoint) -> tuple[Array, Array, A
 
 
 def _loss_gaps(rows: Rows, loss: Loss, dual: DualPoint, scales: Array) -> Array:
-    duals = scales[:, None, None] * dual.on(rows, loss)
-    return loss.gap(rows.fit(loss, dual.point).scores, duals, rows.y) @ rows.weights
+    fit, duals = rows.fit(loss, dual.point), dual.on(rows, loss)
+    return loss.mean_gaps(fit, duals, scales, rows.y, rows.weights)

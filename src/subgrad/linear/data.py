@@ -11,7 +11,7 @@ import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.linear.design import ColumnStatistics, Design, as_design
-from subgrad.linear.losses import Loss
+from subgrad.linear.losses import Fit, Loss
 
 T = TypeVar("T")
 
@@ -28,14 +28,6 @@ class Point(NamedTuple):
     intercepts: Array
     scores: Array | None = None
     duals: Array | Callable[[Rows], Array] | None = None
-
-
-class Fit(NamedTuple):
-    """What a `Point` means for each row."""
-
-    scores: Array
-    losses: Array
-    duals: Array
 
 
 class Data(ABC):
@@ -192,11 +184,10 @@ class Rows(Data):
         """The scores, losses and duals at `point`."""
 
         def evaluate() -> Fit:
-            scores = self.scores(point)
-            losses, duals = loss.evaluate(scores, self.y)
-            if point.duals is not None:
-                duals = point.duals(self) if callable(point.duals) else point.duals
-            return Fit(scores, losses, duals)
+            fit, duals = loss.evaluate(self.scores(point), self.y), point.duals
+            if duals is None:
+                return fit
+            return fit._replace(duals=duals(self) if callable(duals) else duals)
 
         return self.remember("fit", point, evaluate)
 
@@ -204,7 +195,7 @@ class Rows(Data):
         """Xᵀ S u as flat rows, Σ s u, and Σ s u² for each point."""
         weighted = duals * self.weights
         slopes = self.design.correlate(weighted.reshape(-1, self.shape[0]))
-        squares = np.einsum("bkn,bkn->b", weighted, duals)
+        squares = np.vecdot(weighted, duals).sum(axis=1)
         return slopes.reshape(len(duals), -1), weighted.sum(axis=-1), squares
 
     def remember(self, slot: str, key: object, compute: Callable[[], T]) -> T:

@@ -10,19 +10,21 @@ from subgrad.arrays import EPS, Array
 from subgrad.linear.data import Rows
 from subgrad.linear.losses import Curvature
 from subgrad.linear.problem import Problem
-from subgrad.linear.quadratic.choice import prefers_gram, quadratic_model
+from subgrad.linear.quadratic.choice import gram_price_in_sweeps, quadratic_model
 from subgrad.linear.quadratic.gram import GramModel
 from subgrad.linear.quadratic.model import Precision, QuadraticModel
-from subgrad.linear.subproblem import Outcome, Solved, Subproblem
+from subgrad.linear.subproblem import Outcome, Solved, Subproblem, seeming_gap
 
 # What sweeps are expected to take before any have been tried: for a start, and for each strength.
-_FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 80, 20
+_FIRST_SWEEPS, _SWEEPS_PER_STRENGTH = 20, 20
 # About how many strengths share a working set.
 _ROUND = 10
 # Slopes kept in step with the model drift, so after this many steps they are taken afresh.
 _MAX_STEPS = 5
 # An exact solver gains next to nothing by being less accurate than this.
 _EXACT = 1e-7
+# The most sweeps in a step, and iterations of conjugate gradients, which lose more by stopping.
+_BUDGET, _SMOOTH_BUDGET = 120, 1000
 
 
 class LeastSquares(Subproblem):
@@ -34,6 +36,7 @@ class LeastSquares(Subproblem):
 
     def grow(self, problem: Problem, kept: int) -> None:
         self.problem, data = problem, problem.data
+        self._price = gram_price_in_sweeps(data, problem.penalty, data.shape[1])
         as_gram = self._prefers_gram()
         self._spent_sweeps += self._model.sweeps
         self._model.sweeps = 0
@@ -47,7 +50,7 @@ class LeastSquares(Subproblem):
             self._model = GramModel(data.total(_gram_rows, 0))
 
     def solve(self, strength: float, trail: list[Solved], accuracy: float, budget: int) -> Outcome:
-        if self._model.matrix is None and self._prefers_gram():
+        if self._is_outgrown():
             self.grow(self.problem, 0)
         model, penalty, last = self._model, self.problem.penalty, trail[-1]
         coefs, slopes = last.coefs.copy(), last.slopes.copy()
@@ -65,12 +68,13 @@ class LeastSquares(Subproblem):
             if guess := self.extrapolate(strength, trail):
                 model.follow(guess[0] - coefs, slopes)
                 coefs = guess[0]
-            gap = self.seeming_gap(strength, coefs, slopes, loss())
+            gap = seeming_gap(self.problem, strength, coefs, slopes, loss())
             while True:
-                precision = Precision.towards(accuracy, gap, noise)
+                precision = Precision.towards(accuracy, gap, noise, penalty)
+                precision = precision._replace(budget=self._budget(strength))
                 model.minimise(penalty, strength, coefs, slopes, precision)
-                gap = self.seeming_gap(strength, coefs, slopes, loss())
-                if gap <= accuracy or steps >= min(budget, _MAX_STEPS):
+                gap = seeming_gap(self.problem, strength, coefs, slopes, loss())
+                if gap <= accuracy or steps >= min(budget, _MAX_STEPS) or self._is_outgrown():
                     break
                 steps += 1
         return Outcome(Solved(strength, coefs, last.intercepts, loss(), slopes), steps)
@@ -83,7 +87,15 @@ class LeastSquares(Subproblem):
         else:
             expected = _FIRST_SWEEPS + _SWEEPS_PER_STRENGTH * self._strength_count
             sweeps = max(sweeps + self._spent_sweeps, expected)
-        return prefers_gram(data, self.problem.penalty, data.shape[1], sweeps)
+        return self._price <= sweeps
+
+    def _is_outgrown(self) -> bool:
+        return self._model.matrix is None and self._prefers_gram()
+
+    def _budget(self, strength: float) -> int:
+        """Sweeps for one step: no more than would pay for the matrix."""
+        most = _SMOOTH_BUDGET if self.problem.penalty.is_smooth_at(strength) else _BUDGET
+        return most if self._model.matrix is not None else int(min(most, self._price + 1))
 
 
 def _unit_curvature(rows: Rows) -> Curvature:

@@ -28,7 +28,7 @@ from subgrad.result import Status, proves_optimal
 # last: further ahead, the forecast of which columns will enter is poor.
 _BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 32, 0.6
 # The vectors of a round may hold this many numbers, or this part of X if that is more.
-_BATCH_ENTRIES, _BATCH_SHARE = 200_000, 1 / 16
+_BATCH_ENTRIES, _BATCH_SHARE = 800_000, 1 / 16
 # Lead-in strengths fall by this factor.
 _LEAD_IN = 0.35
 # After a fall by more than this factor the working set is far from complete, and is solved to
@@ -76,9 +76,10 @@ def iterate_smooth(
     problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int
 ) -> Iterator[Iterate]:
     """Certified points for falling `strengths`, until each has a status."""
-    subproblem = LeastSquares(len(strengths)) if problem.loss.is_quadratic else ProximalNewton()
+    subproblem = (LeastSquares if problem.loss.is_quadratic else ProximalNewton)(len(strengths))
     working_set = WorkingSet(problem, subproblem, start.coefs[0], strengths[-1])
     trail = [_first_point(problem, start, working_set)]
+    working_set.anticipate(trail[0], strengths[0])
     unfinished: list[_Attempt] = []
     started = 0
     while unfinished or started < len(strengths):

@@ -10,6 +10,8 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.linear.problem import Problem
 
+_NO_EXCUSES = np.zeros(1)
+
 
 class Solved(NamedTuple):
     """A point found for some strength, with the mean loss and the slopes there."""
@@ -63,13 +65,12 @@ class Subproblem(ABC):
         )
         return coefs, last.intercepts + ahead / behind * (last.intercepts - before.intercepts)
 
-    def seeming_gap(self, strength: float, coefs: Array, slopes: Array, loss: float) -> float:
-        """An estimate of the relative gap that needs no pass over the rows."""
-        problem = self.problem
-        # The certificate will correct the slopes of barely penalised coordinates.
-        barely = problem.barely_penalised(strength)
-        excuses = np.zeros(1) if barely is None else np.where(barely, np.inf, 0.0)
-        strengths, errors = np.array([strength]), np.ones(1)
-        terms = problem.penalty.terms(strengths, coefs[None], slopes[None], errors, excuses)
-        gap, objective = terms.gaps[0] + (1 - terms.scales[0]) ** 2 * loss, loss + terms.values[0]
-        return gap / objective if objective > 0 else 0.0
+
+def seeming_gap(
+    problem: Problem, strength: float, coefs: Array, slopes: Array, loss: float
+) -> float:
+    """An estimate of the relative gap that needs no pass over the rows."""
+    # The certificate will correct the slopes of barely penalised coordinates.
+    barely = problem.barely_penalised(strength)
+    excuses = _NO_EXCUSES if barely is None else np.where(barely, np.inf, 0.0)
+    return problem.penalty.estimate_gap(strength, coefs, slopes, loss, excuses)

@@ -19,6 +19,8 @@ _LARGE = 4_000_000
 _FORECAST_NEAR, _NEAR = 0.99, 0.9
 # A round takes on at most this many columns, plus this many for each one in use.
 _GROWTH, _GROWTH_PER_USED = 80, 2.0
+# A column whose slope at the start is this many times its kink will very likely enter.
+_FAR_BELOW = 30.0
 # Columns that already violate come before any forecast.
 _PRIORITY = 1e3
 
@@ -45,6 +47,14 @@ class WorkingSet:
     def size(self) -> int:
         """The number of columns."""
         return self.subproblem.problem.data.shape[1]
+
+    def anticipate(self, start: Solved, strength: float) -> None:
+        """Take all of a tall table at once, if `strength` is so weak that most of it will enter."""
+        count, width = self._problem.data.shape
+        if not self.is_whole and count > 2 * width and not self._problem.data.is_sparse:
+            entries = self._problem.penalty.entry_strengths(start.slopes)
+            if 2 * np.count_nonzero(entries > _FAR_BELOW * strength) > width:
+                self._take_all()
 
     def grow(self, unfinished: list[Solved], trail: list[Solved], strength: float) -> int:
         """Take on what `unfinished` points lack, and what `trail` forecasts down to `strength`.

@@ -3,22 +3,23 @@
 import numpy as np
 
 from subgrad.arrays import Array, Values
+from subgrad.maths.entrywise import exp, log, log1p, select
 
 
 def logistic_loss(margin: Values) -> Values:
     """log(1 + exp(-margin)), without overflow."""
-    return np.log1p(np.exp(-np.abs(margin))) + np.maximum(-margin, 0.0)
+    return log1p(exp(-abs(margin))) + select(margin < 0, -margin, 0.0)
 
 
 def error_probability(margin: Values) -> Values:
     """1 / (1 + exp(margin)): minus the derivative of the logistic loss."""
-    # exp overflows just past 709, where the answer has underflowed anyway.
-    return 1.0 / (1.0 + np.exp(np.minimum(margin, 709.0)))
+    odds = exp(-abs(margin))
+    return select(margin < 0, 1.0, odds) / (1.0 + odds)
 
 
 def entropy_term(probability: Values) -> Values:
     """p log p, which is 0 at 0. Summed over the classes it is the conjugate of log-sum-exp."""
-    return probability * np.log(probability + (probability == 0))
+    return probability * log(probability + (probability == 0))
 
 
 def log_softmax(scores: Array, axis: int | None = None) -> Array:

@@ -86,6 +86,10 @@ class Design(ABC):
     def stack(self, others: Sequence[Self], extra: Array) -> Self:
         """These rows, then those of `others`, all made by `take`, then `extra` centred rows."""
 
+    def transposed(self) -> Array:
+        """(X - offsets)ᵀ, of a dense design."""
+        raise NotImplementedError
+
     @abstractmethod
     def row_gram(self, weights: Array) -> Array:
         """(X - offsets) diag(weights) (X - offsets)ᵀ, for weights >= 0."""

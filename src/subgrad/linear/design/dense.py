@@ -60,7 +60,7 @@ class DenseDesign(Design):
     def product(self, coefs: Array) -> Array:
         if self.entries > _TILE_ENTRIES and not (self._by_column and len(coefs) == 1):
             support = np.flatnonzero(coefs.any(axis=0))
-            if 6 * support.size < self.shape[1]:
+            if (6 if self._by_column else 20) * support.size < self.shape[1]:
                 return self.select(support)._multiply(coefs[:, support], transposed=False)
         return self._multiply(coefs, transposed=False)
 
@@ -135,6 +135,9 @@ class DenseDesign(Design):
         arguments = self._lines, self._by_column, self.offsets, clusters, weights, count
         return split_sum(partial(kernels.cluster_sums, *arguments), self.shape[0], self.entries)
 
+    def transposed(self) -> Array:
+        return (self._matrix - self.offsets).T
+
     def row_gram(self, weights: Array) -> Array:
         (count, width), roots = self.shape, np.sqrt(weights)
         rows, length = np.arange(count), max(_TILE_ENTRIES // count, _TILE_LENGTH)
@@ -186,7 +189,7 @@ class DenseDesign(Design):
         count, length = self._lines.shape
         arguments = self._lines, self._by_column, self.offsets, np.ascontiguousarray(vectors[0])
         if transposed != self._by_column:
-            work = np.count_nonzero(vectors) * length
+            work = length * (np.count_nonzero(vectors) if self._by_column else count)
             return split_sum(partial(kernels.line_sum, *arguments), count, work)[None]
         out = np.empty(count)
         split(partial(kernels.line_dots, *arguments, out), count, self.entries)

@@ -154,16 +154,24 @@ def line_sum(
 ) -> Array:
     """Σ vector[k] · line k, for k from start to stop."""
     out, run = np.zeros(lines.shape[1]), np.zeros(lines.shape[1] * (not by_column))
-    for k in range(start, stop):
-        line, amount = lines[k], vector[k]
-        if amount != 0 and by_column:
-            offset = offsets[k]
-            for i in range(line.size):
+    if by_column:
+        for k in range(start, stop):
+            line, amount, offset = lines[k], vector[k], offsets[k]
+            for i in range(line.size if amount != 0 else 0):
                 out[i] += amount * difference(line[i], offset)
-        elif amount != 0:
-            for j in range(line.size):
-                run[j] += amount * difference(line[j], offsets[j])
-        if (stop - k) % _RUN == 1:
+        return out
+    for a in range(start, stop, 4):  # by fours, to write the sum less often
+        b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
+        p, q, r, s = vector[a], vector[b] * (b > a), vector[c] * (c > b), vector[d] * (d > c)
+        for j in range(run.size):
+            offset = offsets[j]
+            run[j] += (
+                p * difference(lines[a, j], offset)
+                + q * difference(lines[b, j], offset)
+                + r * difference(lines[c, j], offset)
+                + s * difference(lines[d, j], offset)
+            )
+        if (stop - a - 1) % _RUN < 4:
             _flush(run, out)
     return out
 

@@ -114,9 +114,7 @@ def seeming_gap(problem: Problem, goal: Goal, point: Point) -> float:
         allowances,
     )
     objective = gradient.loss + terms.values[0]
-    gap = (
-        terms.gaps[0] + loss.gap(fit.scores, terms.scales[0] * fit.duals, rows.y)[0] @ rows.weights
-    )
+    gap = terms.gaps[0] + loss.mean_gaps(fit, fit.duals, terms.scales, rows.y, rows.weights)[0]
     imbalance = abs(gradient.intercept_slopes[0])
     if imbalance > _MENDABLE * gradient.dual_norm:
         gap += objective * imbalance / gradient.dual_norm / 1e-3

@@ -62,7 +62,7 @@ class ActiveSet:
         if self._vectors[0].size != coefs.size:
             self._vectors = tuple(np.zeros((6, coefs.size)))
         face = _Face(
-            gram, penalty.box, strength, coefs, slopes, self._factor, self._active, *self._vectors
+            strength, gram, penalty.box, coefs, slopes, self._factor, self._active, *self._vectors
         )
         total = 0.0
         while True:
@@ -72,6 +72,10 @@ class ActiveSet:
             total += decrease
             if finished or not decrease > EPS * total:
                 return
+
+    def forget(self) -> None:
+        """Drop the factor, as the matrix has changed."""
+        self._count = 0
 
     def _reserve(self, size: int) -> None:
         if size > len(self._active):
@@ -94,7 +98,8 @@ class ActiveSet:
         )
         if active.size < _LARGE_FACTOR:
             return
-        block = gram[active][:, active]
+        whole = active.size == len(gram)
+        block = gram.copy() if whole else gram.take(active, axis=0).take(active, axis=1)
         block[np.diag_indices_from(block)] += strength * penalty.box.l2[active]
         try:
             factor = np.linalg.cholesky(block, upper=True)
@@ -115,9 +120,9 @@ class _Face(NamedTuple):
         image: The Gram matrix times `direction`.
     """
 
+    strength: float
     gram: Array
     box: ElasticBox
-    strength: float
     coefs: Array
     slopes: Array
     factor: Array

@@ -1,5 +1,6 @@
 """Which form of the quadratic model is cheaper. Prices are rough nanoseconds on two cores."""
 
+import math
 from collections.abc import Callable
 
 from subgrad.arrays import Array
@@ -18,6 +19,8 @@ _SMALL_GRAM = 64
 _LARGE_SPARSE = 100_000
 # What a window of sweeps costs in Python, for each sweep.
 _SWEEP_OVERHEAD = 6000
+# ... and one of Newton's steps.
+_STEP_OVERHEAD = 200_000
 
 
 def gram_price(data: Data, width: int) -> float:
@@ -28,29 +31,42 @@ def gram_price(data: Data, width: int) -> float:
     return (0.016 * width + 0.5) * entries
 
 
-def prefers_gram(data: Data, penalty: Penalty, width: int, sweeps: float) -> bool:
-    """Whether to form the matrix of `width` columns, if the other way takes `sweeps` sweeps."""
+def gram_price_in_steps(data: Data, penalty: Penalty) -> float:
+    """How many of Newton's steps, on a matrix that is at hand, take as long as forming another."""
+    if not data.in_memory:
+        return 0.0  # it comes with the pass
+    outputs, (count, width) = penalty.outputs, data.shape
+    products = data.entries * (2.4 * outputs if data.is_sparse else 0.3 * outputs**0.5)
+    step = _STEP_OVERHEAD + products + 8 * count * outputs + 0.015 * penalty.size**3
+    return _pairs(outputs) * gram_price(data, width) / step
+
+
+def _pairs(outputs: int) -> float:
+    """The Gram matrices in one Hessian."""
+    return max(outputs * (outputs - 1) / 2, 1)
+
+
+def gram_price_in_sweeps(data: Data, penalty: Penalty, width: int, uses: float = 1.0) -> float:
+    """How many sweeps over `width` columns cost as much as each of the `uses` of their matrix."""
     outputs, size = penalty.outputs, penalty.outputs * width
-    if (
-        size <= _SMALL_GRAM and not (data.is_sparse and data.entries > _LARGE_SPARSE)
-    ) or not data.in_memory:
+    small = size <= _SMALL_GRAM and not (data.is_sparse and data.entries > _LARGE_SPARSE)
+    if small or not data.in_memory:
         data.check_gram(size)
-        return True
+        return 0.0
     if size > LARGEST_GRAM:
-        return False
+        return math.inf
     entries = outputs * data.entries * width / data.shape[1]
     sweep = _SWEEP_OVERHEAD + entries * (1.3 if data.is_sparse else 0.14) + 30 * size
-    price = max(outputs * (outputs - 1) / 2, 1) * gram_price(data, width)
+    price = _pairs(outputs) * gram_price(data, width) / uses
     if penalty.is_smooth:
         sweep += entries * (1.2 if data.is_sparse else 0.7 / outputs)  # two passes over X itself
-        price += 0.01 * size**3
-    elif penalty.groups is None:
+        return (price + min(uses, 2) * (0.012 * size + 10) * size**2) / sweep
+    if penalty.groups is None:
         rank = size if penalty.has_ridge else min(size, outputs * data.shape[0])
-        price += 0.04 * size * rank**2
-    else:
-        # Groups need sweeps on the matrix too, until a factorisation is cheaper than more of them.
-        price += min(sweeps * (_SWEEP_OVERHEAD + 0.15 * size**2), 3.0 * size**3 + 1e6)
-    return price <= sweeps * sweep
+        return (price + 0.04 * size * rank**2) / sweep
+    # Groups need sweeps on the matrix too, until a factorisation is cheaper than more of them.
+    saving = sweep - _SWEEP_OVERHEAD - 0.15 * size**2
+    return min(price / saving if saving > 0 else math.inf, (price + 3.0 * size**3 + 1e6) / sweep)
 
 
 def quadratic_model(

@@ -103,20 +103,27 @@ class ColumnModel(QuadraticModel):
         self._corner = curvature.total() * has_intercept
         self._inverse = pseudo_inverse(self._corner)
         self._sweeper: Sweeper | None = None
-        diagonal, shares = curvature
-        own = diagonal if shares is None else diagonal * (1 - shares)
-        self._sums, squares = np.stack([design.sums(weights) for weights in own], axis=1)
-        self.diagonal = squares.ravel()
+        # With many classes, one pass at their mean weights serves until sweeps need each one's.
+        own = curvature.own()
+        sums, squares = design.sums(own.mean(axis=0))
+        totals = own.sum(axis=1)
+        self._sums = sums[None]
+        self.diagonal = np.outer(totals / (totals.mean() or 1.0), squares).ravel()
 
     def minimise(
         self, penalty: Penalty, strength: float, coefs: Array, slopes: Array, precision: Precision
     ) -> None:
         if penalty.is_smooth_at(strength):
-            change = newton_direction(self, penalty, strength, coefs, slopes, precision.reduction)
+            change = newton_direction(
+                self, penalty, strength, coefs, slopes, precision.reduction, precision.budget
+            )
             coefs += change
-            slopes -= self.product(change)
+            if precision.needs_slopes:
+                slopes -= self.product(change)
             return
         if self._sweeper is None:
+            if self._curvature.shares is not None:
+                self.diagonal = np.ravel([self._design.sums(w)[1] for w in self._curvature.own()])
             absorbed = np.einsum("jk,jk->j", self._border @ self._inverse, self._border)
             self.diagonal = np.maximum(self.diagonal - absorbed, _LEAST_CURVATURE * self.diagonal)
             self._sweeper = Sweeper(self, penalty)

@@ -34,12 +34,13 @@ def newton_direction(
     coefs: Array,
     slopes: Array,
     reduction: float,
+    budget: int = _MAX_ITERATIONS,
 ) -> Array:
     """The step to the minimum of the second-order model of model + penalty on the face."""
     gradient, smooth = penalty.gradient(coefs, strength)
-    stiffness, groups = penalty.stiffness(coefs), penalty.groups
-    ridge = strength * (penalty.box.l2 + stiffness) + _RIDGE * model.diagonal
-    smooth &= (ridge > 0) & ((model.diagonal > 0) | (coefs != 0))  # constant columns stay at 0
+    stiffness, groups, diagonal = penalty.stiffness(coefs), penalty.groups, model.diagonal
+    ridge = strength * (penalty.box.l2 + stiffness) + _RIDGE * diagonal
+    smooth &= (ridge > 0) & ((diagonal > 0) | (coefs != 0))  # constant columns stay at 0
     residual = np.where(smooth, slopes - gradient, 0.0)
     # A group's norm is straight along the group's own direction: its Hessian is ridge - a aᵀ.
     radial = stiffness * coefs
@@ -53,7 +54,7 @@ def newton_direction(
         if penalty.labels is not None:
             labels = penalty.labels[face]
             hessian -= np.outer(radial[face], radial[face]) * (labels[:, None] == labels)
-        scales = 1 / np.sqrt(model.diagonal[face] + ridge[face])
+        scales = 1 / np.sqrt(diagonal[face] + ridge[face])
         scaled = hessian * scales * scales[:, None] + _RIDGE * np.eye(face.size)
         direction[face] = scales * np.linalg.solve(scaled, scales * residual[face])
         return direction
@@ -68,7 +69,7 @@ def newton_direction(
         return smooth * image
 
     def inverses(share: float) -> Array:
-        return smooth / np.where(smooth, ridge + share * model.diagonal, 1.0)
+        return smooth / np.where(smooth, ridge + share * diagonal, 1.0)
 
     # CG judges its residual in the units that it is given, so the system is scaled first.
     scales, solver = np.sqrt(inverses(_DIAGONAL_SHARE)), model.preconditioner(inverses(_CANCELLING))
@@ -76,6 +77,5 @@ def newton_direction(
     operator = partial(LinearOperator, (coefs.size,) * 2, dtype=np.float64)
     system = operator(lambda x: scales * multiply(scales * x))
     preconditioner = solver and operator(lambda x: units * solver(units * x))
-    limit = _MAX_ITERATIONS * (10 if penalty.is_smooth_at(strength) else 1)
-    solution, _ = cg(system, scales * residual, rtol=reduction, maxiter=limit, M=preconditioner)
+    solution, _ = cg(system, scales * residual, rtol=reduction, maxiter=budget, M=preconditioner)
     return scales * solution

@@ -24,6 +24,8 @@ _SWEEP_FIRST = 2000
 _SWEEP_BUDGET = 240
 # Less than this part of a column's curvature is left when the intercept has cancelled it all.
 _CANCELLED = 1e-14
+# A step that shows a curvature this many times more or less than the model's is mostly rounding.
+_SURPRISE = 20.0
 
 
 @record
@@ -47,16 +49,25 @@ class GramTracker(NamedTuple):
 
 
 class GramModel(QuadraticModel):
-    """See `QuadraticModel`. `border` and `corner` are the intercepts' blocks of the Hessian."""
+    """See `QuadraticModel`. `border` and `corner` are the intercepts' blocks of the Hessian.
+
+    `total` is the rows' summed curvature.
+    """
 
     matrix: Array
     _sweeper: Sweeper | None
 
     def __init__(
-        self, hessian: Array, border: Array | None = None, corner: Array | None = None
+        self,
+        hessian: Array,
+        border: Array | None = None,
+        corner: Array | None = None,
+        total: float = 0.0,
     ) -> None:
         self._border = np.zeros((len(hessian), 1)) if border is None else border
-        self._inverse = np.zeros((1, 1)) if corner is None else pseudo_inverse(corner)
+        self._corner = np.zeros((1, 1)) if corner is None else corner
+        self._inverse = self._corner if corner is None else pseudo_inverse(corner)
+        self._total = total
         if border is not None:
             whole = hessian.diagonal().copy()
             hessian -= border @ self._inverse @ border.T
@@ -73,7 +84,27 @@ class GramModel(QuadraticModel):
     ) -> GramModel:
         """The model with each row's `curvature`, on all columns or the chosen ones."""
         hessian, border, corner = data.total(_hessian_blocks, curvature, columns)
-        return cls(hessian, border, corner * data.has_intercept)
+        return cls(hessian, border, corner * data.has_intercept, corner.trace())
+
+    def corrected(self, step: Array, fall: Array, total: float) -> GramModel:
+        """The BFGS update, after a `step` in all unknowns made their slopes `fall` by so much.
+
+        The matrix is first scaled to a new `total` of the rows' curvature.
+        """
+        border, size = self._border * self._corner.any(), len(self.matrix)
+        whole = np.block(
+            [[self.matrix + border @ self._inverse @ border.T, border], [border.T, self._corner]]
+        )
+        whole *= total / self._total
+        image = whole @ step
+        expected, seen = step @ image, step @ fall
+        if not expected / _SURPRISE < seen < expected * _SURPRISE:
+            return self
+        pair = np.array([fall, image])
+        whole += (pair.T / [seen, -expected]) @ pair
+        return GramModel(
+            whole[:size, :size].copy(), whole[:size, size:], whole[size:, size:], total
+        )
 
     def extend(self, rows: Array) -> None:
         """Append rows, and the same columns, to a model of centred data."""

@@ -20,17 +20,21 @@ class Precision(NamedTuple):
         accuracy: The relative error in each slope that an exact solver may leave.
         noise: The rounding error of a slope, over the spread of its column.
         budget: The sweeps after which the caller wants to look again.
+        needs_slopes: Whether the caller will read the slopes afterwards.
     """
 
     reduction: float
     accuracy: float
     noise: float
     budget: int = 120
+    needs_slopes: bool = True
 
     @classmethod
-    def towards(cls, accuracy: float, gap: float, noise: float) -> Precision:
+    def towards(cls, accuracy: float, gap: float, noise: float, penalty: Penalty) -> Precision:
         """For bringing a relative `gap` down to `accuracy`, with a little to spare."""
-        return cls(min(max(0.5 * accuracy / gap, 1e-7), 0.3) if gap > 0 else 0.3, accuracy, noise)
+        # Without kinks the gap falls as the square of the slopes' error.
+        reduction = (0.5 * accuracy / gap) ** (0.5 if penalty.is_smooth else 1) if gap > 0 else 1.0
+        return cls(min(max(reduction, 1e-7), 0.3), accuracy, noise)
 
 
 class Tracker(Protocol):
@@ -55,7 +59,7 @@ class QuadraticModel(ABC):
 
     Attributes:
         matrix: Q, if it is formed.
-        diagonal: The diagonal of Q.
+        diagonal: The diagonal of Q: exact for sweeps, and before them good enough to scale by.
         sweeps: The sweeps of coordinate descent spent on it so far, or their equivalent.
     """
 

@@ -27,7 +27,7 @@ def preconditioner(
     outputs = len(diagonal)
     inverses = inverses.reshape(outputs, width)
     # Many classes are taken one at a time, as if they did not interact.
-    weights = diagonal if shares is None else diagonal * (1 - shares)
+    weights = curvature.own()
     budget = _PRODUCTS * (30_000 + entries * (2.0 if design.is_sparse else 0.7))
 
     def price(order: int) -> float:

@@ -26,10 +26,15 @@ class Trend(Enum):
     RECEDING = auto()
 
 
+def may_recede(problem: Problem, strength: float) -> bool:
+    """Whether a minimiser is in doubt."""
+    return problem.loss.can_recede and (strength == 0 or problem.penalty.has_free)
+
+
 def trend(problem: Problem, strength: float, before: Point, after: Point) -> Trend:
     """Judge the step from `before` to `after`, and the direction of `after` itself."""
     penalty = problem.penalty
-    if not problem.loss.can_recede or not (strength == 0 or penalty.is_free.any()):
+    if not may_recede(problem, strength):
         return Trend.SETTLING
     coefs = np.concatenate([after.coefs - before.coefs, after.coefs])
     intercepts = np.concatenate([after.intercepts - before.intercepts, after.intercepts])

@@ -6,8 +6,11 @@ import sys
 from typing import NamedTuple
 
 import numba
+import numpy as np
+import pytest
 
 import subgrad.compiled  # noqa: F401
+from subgrad.maths import entrywise
 
 KERNEL = """
 from subgrad.compiled import kernel
@@ -42,3 +45,20 @@ class Reading(NamedTuple):
 
 def test_fields_of_other_named_tuples_are_not_hidden():
     assert numba.njit(lambda reading: reading.value + 1)(Reading(2.0)) == 3.0
+
+
+MAGNITUDES = 10.0 ** np.random.default_rng(0).uniform(-20, 2.84, 20_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("exp", np.r_[0.0, -np.inf, -1e4, -MAGNITUDES]),
+        ("log", np.r_[1.0, MAGNITUDES, MAGNITUDES**15, 1 + MAGNITUDES]),
+        ("log1p", np.r_[0.0, 1e-300, MAGNITUDES, -MAGNITUDES[MAGNITUDES < 1]]),
+    ],
+)
+def test_compiled_elementary_functions_are_within_four_rounding_errors(name, arguments):
+    function = getattr(entrywise, name)
+    compiled = numba.njit(lambda values: [function(value) for value in values])
+    np.testing.assert_array_max_ulp(compiled(arguments), getattr(np, name)(arguments), 4)

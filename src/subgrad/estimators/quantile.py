@@ -74,5 +74,5 @@ class QuantileRegressor(Regressor):
     def _held_out_losses(self, loss: Loss, scores: Array, y: Array) -> Array:
         total = np.zeros((len(scores), len(y)))
         for k, quantile in enumerate(self._quantiles()):
-            total += linear.pinball_loss(quantile).evaluate(scores[:, [k]].copy(), y)[0]
+            total += linear.pinball_loss(quantile).evaluate(scores[:, [k]].copy(), y).losses
         return total / scores.shape[1]

@@ -112,8 +112,12 @@ def iterates(
         yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps, every_step)
         return
     ascends = kinked.ascends(problem, strengths[0])
-    if start is None and len(strengths) == 1 and not ascends:
-        start = _start_from_sample(problem, strengths)
+    if start is None and len(strengths) == 1:
+        start = None if ascends else _start_from_sample(problem, strengths)
+    elif start is None and problem.data.in_memory and not problem.loss.is_quadratic:
+        # From there no coefficient enters by mistake, so a path begins with exact zeros.
+        null, settled = _null_point(problem)
+        start = null if settled else None
     start = problem.starting_point() if start is None else start
     max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
     places = np.arange(len(strengths))
@@ -201,18 +205,26 @@ def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
 def largest_strength(problem: Problem) -> float:
     """The strength at which the first penalised coefficient leaves 0: where a path starts."""
     problem = moments.stand_in(problem)
-    penalty, point = problem.penalty, problem.starting_point()
-    free = np.flatnonzero(penalty.is_free.reshape(penalty.outputs, -1).any(axis=0))
-    if free.size == problem.data.shape[1]:
+    penalty = problem.penalty
+    if _free_columns(problem).size == problem.data.shape[1]:
         return 0.0
-    if not problem.loss.is_smooth:
-        point = kinked.null_point(problem)
-    elif free.size or not (problem.loss.is_quadratic or problem.loss.can_recede):
-        *_, null = iterates(problem.restrict(free), np.zeros(1), tol=1e-9)
-        point.coefs[0, penalty.coordinates(free)] = null.coefs
-        point = null.certificate.dual.point._replace(coefs=point.coefs, scores=None)
+    point = _null_point(problem)[0] if problem.loss.is_smooth else kinked.null_point(problem)
     slopes = problem.gradient(point).slopes
     ridge_only = (penalty.kink_sizes == 0) & ~penalty.is_free
     by_ridge = np.abs(slopes[ridge_only]) / (_RIDGE_AS_KINK * penalty.box.l2[ridge_only])
     by_kink = penalty.entry_strengths(slopes * (penalty.kink_sizes > 0)).max()
     return float(by_kink if by_kink > 0 else by_ridge.max(initial=0.0))
+
+
+def _free_columns(problem: Problem) -> Array:
+    return np.flatnonzero(problem.penalty.is_free.reshape(problem.loss.outputs, -1).any(axis=0))
+
+
+def _null_point(problem: Problem) -> tuple[Point, bool]:
+    """The fit of the intercepts and unpenalised columns alone, and whether it is proved."""
+    point, free = problem.starting_point(), _free_columns(problem)
+    if not free.size and (problem.loss.is_quadratic or problem.loss.can_recede):
+        return point, True
+    *_, null = iterates(problem.restrict(free), np.zeros(1), tol=1e-9)
+    point.coefs[0, problem.penalty.coordinates(free)] = null.coefs
+    return Point(point.coefs, null.intercepts[None]), null.status == "optimal"

@@ -69,7 +69,9 @@ class Cones:
             (x.tails / x_size[cone] - s.tails / s_size[cone]) / twice_gamma[cone],
         )
         self._eta, self._scaled_determinants = np.sqrt(x_size / s_size), x_size * s_size
-        self._scaled = self._scale(s, 1)
+        # The heads of W s would cancel to 0 late in a solve, but have a closed form.
+        heads = twice_gamma / 2 * np.sqrt(self._scaled_determinants)
+        self._scaled = Vectors(heads, self._scale(s, 1).tails)
         self._corner = 2 * self._w.heads**2 - 1
         return products.sum()
 

@@ -22,10 +22,10 @@ def solve_cones(
     """Minimise Σ curvature · x² / 2 + ⟨cost, x⟩ with b - A x in the cones, for a CSC array A."""
     settings = clarabel.DefaultSettings()
     settings.verbose = False
-    for name, value in options.items():
-        setattr(settings, name, value)
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _ACCURACY
     settings.tol_infeas_abs = settings.tol_infeas_rel = _ACCURACY
+    for name, value in options.items():
+        setattr(settings, name, value)
     places = np.arange(cost.size + 1)
     hessian = sparse.csc_array((curvature, places[:-1], places), (cost.size, cost.size))
     solver = clarabel.DefaultSolver(hessian, cost, A, b, cones, settings)

@@ -281,10 +281,14 @@ def _product(left: Any, right: Any) -> Any:
             return left @ right
         if left.shape[0] * right.shape[1] <= max(4 * (left.size + right.size), 10**6):
             return left @ right
-    left, right = aslinearoperator(left), aslinearoperator(right)
-    if getattr(left, "input_shape", None) != getattr(right, "output_shape", None):
-        return LinearOperator.dot(left, right)
-    return left @ right
+    outer, inner = aslinearoperator(left), aslinearoperator(right)
+    alike = getattr(outer, "input_shape", None) == getattr(inner, "output_shape", None)
+    product = outer @ inner if alike else LinearOperator.dot(outer, inner)
+    # Picking, scaling or summing its rows or columns leaves an operator no harder to write out.
+    for thin, other in ((left, right), (right, left)):
+        if sparse.issparse(thin) and thin.nnz <= max(thin.shape) and hasattr(other, "tosparse"):
+            product.tosparse = lambda: Block(left).written_out() @ Block(right).written_out()
+    return product
 
 
 def _absolute(block: Block) -> Any:

@@ -75,7 +75,7 @@ RULES = [
     Rule("newton", newton.is_quickest, "it is smooth, small and free of constraints"),
     Rule(
         "fista",
-        lambda problem: composite.is_composite(problem) and not general.outdoes_fista(problem),
+        lambda problem: not general.outdoes_fista(problem) and composite.is_composite(problem),
         "it is a smooth function plus one with an exact prox",
         solver="subgrad.general.handover:fista_first",
     ),

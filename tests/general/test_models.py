@@ -274,3 +274,37 @@ def test_shortcuts_agree_with_the_interior_point_method(shape, atom, methods):
     result = sg.minimize(f, bounds=(-1, 1))
     assert result.info["methods"] == methods
     assert_proved(result, sg.minimize(f, bounds=(-1, 1), method="interior_point", tol=1e-8).fun)
+
+
+@pytest.mark.parametrize("atom", ["log_sum_exp", "logistic"])
+def test_exponential_constraints_need_no_cone_solver(atom):
+    (A, b, x), v = regression(150, 40), cp.Variable(40)
+    theirs = cp.log_sum_exp(A @ v) if atom == "log_sum_exp" else cp.sum(cp.logistic(-A @ v))
+    ours = 3 * getattr(sg, atom)(A @ x)
+    level = 1.1 * ours(np.zeros(40))
+    result = sg.minimize(sg.log_sum_exp(A @ x - b), constraints=[ours <= level])
+    assert_proved(result, cvxpy_optimum(cp.log_sum_exp(A @ v - b), [3 * theirs <= level]))
+    assert ours(result.x) == pytest.approx(level, rel=1e-5)
+    assert result.info["methods"] == ["interior_point"]
+
+
+def test_a_matrix_on_the_right_of_a_variable_is_factorised():
+    A, B = np.array([[1.0, 0.1], [0.0, 1.0]]), np.array([[0.0], [0.1]])
+
+    def control(m, plan):
+        states, inputs = plan[:, :2], plan[:, 2:]
+        motion = states[1:] == states[:-1] @ A.T + inputs[:-1] @ B.T
+        return m.sum_squares(plan), [motion, states[0] == [5, 0], inputs <= 1, inputs >= -1]
+
+    f, constraints = control(sg, sg.Variable((2000, 3)))
+    result = sg.minimize(f, constraints=constraints)
+    assert_proved(result, cvxpy_optimum(*control(cp, cp.Variable((2000, 3)))))
+    assert result.method == "interior_point"
+
+
+def test_a_linear_program_with_dear_factorisations():
+    rng, x = np.random.default_rng(0), sg.Variable(1600)
+    A = sparse.random_array((800, 1600), density=0.005, rng=rng, format="csr")
+    b, cost = A @ rng.random(1600), rng.random(1600)
+    result = sg.minimize(cost @ x, constraints=[A @ x == b, x >= 0], method="interior_point")
+    assert_proved(result, linprog(cost, A_eq=A, b_eq=b).fun)

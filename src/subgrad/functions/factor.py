@@ -11,6 +11,7 @@ from scipy.sparse.linalg import splu
 
 from subgrad.arrays import Array
 from subgrad.errors import NotConvexError
+from subgrad.threads import serial_blas
 from subgrad.vectors import ROUNDING, numbers
 
 # Once the diagonal is 1, a covariance computed in floating point is semidefinite to this much.
@@ -37,19 +38,25 @@ def square_root(Q: Any, size: int) -> tuple[Any, Array]:
         return None, diagonal
     # Powers of two even out the diagonal without rounding anything.
     scale = np.exp2(np.round(np.log2(diagonal + (diagonal == 0)) / 2))
-    evened = sparse.diags_array(1 / scale) @ Q @ sparse.diags_array(1 / scale)
-    factor, weights = _sparse_root(evened) if sparse.issparse(Q) else _dense_root(evened)
-    return factor @ sparse.diags_array(scale), weights
+    if sparse.issparse(Q):
+        factor, weights = _sparse_root((Q / scale / scale[:, None]).tocsr())
+        return factor @ sparse.diags_array(scale), weights
+    Q /= scale
+    Q /= scale[:, None]
+    factor = _dense_root(Q)
+    factor *= scale
+    return factor, np.ones(len(factor))
 
 
-def _dense_root(Q: Array) -> tuple[Array, Array]:
+@serial_blas
+def _dense_root(Q: Array) -> Array:
     """Cholesky's method with pivoting, which stops at the rank."""
     (pivoted_cholesky,) = get_lapack_funcs(["pstrf"], [Q])
-    upper, pivots, rank, _ = pivoted_cholesky(Q)
-    factor = np.triu(upper)[:rank, np.argsort(pivots)]
+    lower, pivots, rank, _ = pivoted_cholesky(Q.T, lower=True)
+    factor = np.triu(lower.T[:rank]).take(np.argsort(pivots), axis=1)
     if rank < len(Q) and np.abs(factor.conj().T @ factor - Q).max() > _INDEFINITE:
         raise NotConvexError(_NOT_CONVEX)
-    return factor, np.ones(rank)
+    return factor
 
 
 def _sparse_root(Q: Any) -> tuple[Any, Array]:

@@ -24,6 +24,8 @@ _EAGER_CLASSES = [
     ("pandas", "DataFrame"),
     ("pandas", "Series"),
 ]
+# A product with a matrix variable stays an operator if it would take more entries to write out.
+_MOST_WRITTEN = 2e7
 
 
 def make_operators_defer(expression: type) -> None:
@@ -92,7 +94,7 @@ class _OnColumns(LinearOperator):
         rows, columns = matrix.shape
         super().__init__(matrix.dtype, (rows * count, columns * count))
         self.matrix, self.count = aslinearoperator(matrix), count
-        if not isinstance(matrix, LinearOperator):
+        if not isinstance(matrix, LinearOperator) and matrix.size * count <= _MOST_WRITTEN:
             self.tosparse = functools.partial(sparse.kron, matrix, sparse.eye_array(count), "csr")
 
     def _matvec(self, x: Array) -> Array:

@@ -115,41 +115,58 @@ class Intervals(_Inequalities):
 
 
 class ScaledIntervals(_Inequalities):
-    """`Budgets`. With λ for the dual value of a limit: λ ≥ 0, y ≥ λ lower and y ≤ λ upper."""
+    """`Budgets`. With λ for the dual value of a limit: λ ≥ 0, y ≥ λ lower and y ≤ λ upper.
+
+    An `entropy` is that of each distance d over λ, times λ: d log(d / λ) - d.
+    """
 
     def __init__(self, budgets: Budgets, a: Array, spread: Array, mu: float) -> None:
-        limits, rows, self.labels, self.lower, self.upper = budgets
+        limits, rows, self.labels, lower, upper, entropy = budgets
         self.rows, self.count = np.concatenate([limits, rows]), limits.size
-        k, half, sizes = self.count, (self.upper - self.lower) / 2, np.bincount(self.labels)
+        self.at = np.append(np.arange(rows.size), np.flatnonzero(upper < inf))
+        self.side = np.repeat([-1.0, 1.0], [rows.size, self.at.size - rows.size])
+        self.ends, self.owners = np.append(lower, upper[upper < inf]), self.labels[self.at]
+        self.entropy = entropy[self.at]
+
+        k, sizes = self.count, np.bincount(self.labels)
+        half = np.where(upper < inf, (upper - lower) / 2, 1 / sizes[self.labels])
         slack = np.maximum(np.bincount(self.labels, half * spread[k:]), -a[:k]) / sizes
-        self.y = np.concatenate([mu / slack, (mu / slack)[self.labels] * (self.lower + half)])
+        self.y = np.concatenate([mu / slack, (mu / slack)[self.labels] * (lower + half)])
         distance = self._growth(self.y)
-        push = np.concatenate([np.zeros(k), np.maximum(-a[k:], 0.0), np.maximum(a[k:], 0.0)])
+        push = np.append(np.zeros(k), np.maximum(self.side * a[k:][self.at], 0.0))
         super().__init__(distance, push + mu / distance)
 
     def metric(self, a: Array) -> Metric:
-        """The inverse of an arrowhead matrix: a diagonal, and one bend for each limit."""
+        """The inverse of an arrowhead matrix: a diagonal, and one bend for each limit.
+
+        That matrix sums stiffness · (Δy - slope Δλ)², over the ends and their entropies.
+        """
         k, stiffness = self.count, self.multiplier / self.distance
-        self.residual = a + self._pull(self.multiplier)
-        below, above = stiffness[k:].reshape(2, -1)
-        weights = 1 / (below + above)
-        scatter = below * above * weights * (self.upper - self.lower) ** 2
-        pivots = stiffness[:k] + np.bincount(self.labels, scatter)
-        slopes = np.concatenate([np.ones(k), (below * self.lower + above * self.upper) * weights])
+        distance, at = self.distance[k:], np.tile(self.at, 2)
+        share = distance / self.distance[self.owners]
+        spent = np.bincount(self.owners, self.entropy * share)
+        self.residual = a + self._pull(
+            self.multiplier + np.append(spent, -self.entropy * np.log(share))
+        )
+        springs = np.append(stiffness[k:], self.entropy / distance)
+        slopes = np.append(self.ends, self.ends - self.side * share)
+        weights = 1 / np.bincount(at, springs)
+        mean = np.bincount(at, springs * slopes) * weights
+        pivots = stiffness[:k] + np.bincount(self.labels[at], springs * (slopes - mean[at]) ** 2)
         labels = np.concatenate([np.arange(k), self.labels])
-        bends = Bends(np.arange(a.size), labels, slopes / np.sqrt(pivots)[labels], np.ones(k))
+        values = np.append(np.ones(k), mean) / np.sqrt(pivots)[labels]
+        bends = Bends(np.arange(a.size), labels, values, np.ones(k))
         self._metric = Metric(np.concatenate([np.zeros(k), weights]), bends)
         return self._metric
 
     def _growth(self, dy: Array) -> Array:
         limits, rows = dy[: self.count], dy[self.count :]
-        scale = limits[self.labels]
-        return np.concatenate([limits, rows - scale * self.lower, scale * self.upper - rows])
+        return np.append(limits, self.side * (limits[self.owners] * self.ends - rows[self.at]))
 
     def _pull(self, multipliers: Array) -> Array:
-        below, above = multipliers[self.count :].reshape(2, -1)
-        spent = np.bincount(self.labels, above * self.upper - below * self.lower)
-        return np.concatenate([multipliers[: self.count] + spent, below - above])
+        signed = self.side * multipliers[self.count :]
+        spent = np.bincount(self.owners, signed * self.ends)
+        return np.append(multipliers[: self.count] + spent, -np.bincount(self.at, signed))
 
 
 def longest_step(rates: Array) -> float:

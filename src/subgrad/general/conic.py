@@ -16,7 +16,7 @@ from subgrad.general.model import Iterate
 from subgrad.general.program import Program
 
 
-def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
+def clarabel_solution(program: Program, most_steps: int, **options: Any) -> Iterator[Iterate]:
     """One iterate, the last, of a program in cones only. Clarabel's status is not relied on."""
     model, entries = program.model, program.all_entries
     order, cones = _arrange(program)
@@ -31,7 +31,7 @@ def clarabel_solution(program: Program, most_steps: int) -> Iterator[Iterate]:
     cost = np.concatenate([program.cost / model.dual_size, np.zeros(squared.size)])
 
     bounds = (scale * program.offset)[order]
-    solution = solve_cones(curvature, cost, matrix, bounds, cones, max_iter=most_steps)
+    solution = solve_cones(curvature, cost, matrix, bounds, cones, max_iter=most_steps, **options)
 
     y = np.zeros(scale.size)
     y[order] = solution.z

@@ -7,6 +7,7 @@ of x, with BLAS where the rows are dense. A general cone solver factorises a lar
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ _REFINED, _REFINEMENTS = 1e-4, 4
 # Below this many flops, judging a step takes as long as making it. So none is judged while μ falls
 # to this share at each, and is still above this many times tol of where it began.
 _SMALL_STEP, _PROGRESS, _NEARLY_THERE = 1e8, 0.9, 1.0
+# Correcting the corrector saves a fifth of the steps. It pays where a factorisation takes this many
+# flops for each entry of K.
+_EXTRA_CORRECTORS, _DEAR_FACTORISATION = 2, 2000
 
 
 class InteriorPoint:
@@ -55,7 +59,8 @@ class InteriorPoint:
         harmless = _HARMLESS * program.model.dual_size / program.model.primal_size
         curved = bool(program.budgets or program.cones or program.norms)
         self.direct = Direct(self.matrix, curved, self.curvature > 0, harmless)
-        self.mu = 0.0
+        dear = self.direct.cost > _SMALL_STEP + _DEAR_FACTORISATION * self.matrix.entries
+        self.mu, self.extra_correctors = 0.0, _EXTRA_CORRECTORS if dear else 0
         self.energy = program.model.primal_size * program.model.dual_size
         self.usual_weights = self.energy / program.units**2
 
@@ -121,6 +126,13 @@ class InteriorPoint:
         # The error of a direction that leads nowhere is no guide to that of the next.
         trust = min(1.0, step / _TRUSTED_STEP) ** 2
         longest, dz, dy = self._direction(system, a, miss, target, trust)
+        for _ in range(self.extra_correctors if longest < 1 else 0):
+            before = list(map(copy, self.barriers))
+            corrected = self._direction(system, a, miss, target, trust)
+            if corrected[0] <= longest:
+                self.barriers = before
+                break
+            longest, dz, dy = corrected
         step = min(1.0, _DARING * longest)
         self.z = self.z + step * dz
         self.multipliers = self.multipliers + step * dy[self.equations]

@@ -68,17 +68,30 @@ def _keep_whole(program: Program, h: Formula, r: Array) -> bool:
             used, labels = np.unique(labels[kept], return_inverse=True)
             program.norms.append(Norms(program.rows([(1.0, r[kept])]), labels, radius[used]))
         case Epigraph(h=Support(set=Box(lower=lower, upper=upper))) if np.all(lower < upper):
-            _budget(program, r[:-1], lower, upper, program.rows([(-1.0, r[-1:])]))
+            _budget(program, [(1.0, r[:-1])], lower, upper, program.rows([(-1.0, r[-1:])]))
+        case Epigraph(h=Logistic(weights=weights)) if np.all(weights):
+            # The entropy of y in [-w, 0] exceeds the conjugate of the loss by w log w - w.
+            w = full(weights, r.size - 1)
+            limit = program.rows([(-1.0, r[-1:])], float(w @ (np.log(w) - 1)))
+            _budget(program, [(1.0, r[:-1])], -w, 0.0, limit, entropy=1.0)
+        case Epigraph(h=LogSumExp(weight=weight)):
+            # The least weight · (t + Σ exp(r - t) - 1) is weight · log_sum_exp(r).
+            t = program.fresh(1.0)
+            limit = program.rows([(-1 / weight, r[-1:]), (1.0, t)], -1.0)
+            _budget(program, [(1.0, r[:-1]), (-1.0, t)], 0.0, inf, limit, entropy=1.0)
         case Indicator(set=L1Ball(polyhedral=True, radius=radius)):
-            _budget(program, r, -1.0, 1.0, program.rows([], -radius))
+            _budget(program, [(1.0, r)], -1.0, 1.0, program.rows([], -radius))
         case _:
             return False
     return True
 
 
-def _budget(program: Program, r: Array, lower: Values, upper: Values, limit: Array) -> None:
-    rows, labels = program.rows([(1.0, r)]), np.zeros(r.size, int)
-    program.budgets.append(Budgets(limit, rows, labels, full(lower, r.size), full(upper, r.size)))
+def _budget(
+    program: Program, of: Linear, lower: Values, upper: Values, limit: Array, entropy: float = 0.0
+) -> None:
+    rows = program.rows(of)
+    labels, fields = np.zeros(rows.size, int), (lower, upper, entropy)
+    program.budgets.append(Budgets(limit, rows, labels, *(full(f, rows.size) for f in fields)))
 
 
 def _ceiling(program: Program, h: Formula, r: Array) -> Ceiling:

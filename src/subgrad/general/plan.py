@@ -11,9 +11,9 @@ from subgrad.general.interior import InteriorPoint
 from subgrad.general.iterative import is_diagonalised
 from subgrad.general.lowering import NotConicError, lower
 from subgrad.general.model import Model, lift
-from subgrad.general.pattern import pairs
 from subgrad.general.program import Program
 from subgrad.problem import Problem
+from subgrad.threads import serial_blas
 
 # An interior-point method takes about this many steps, each with one factorisation.
 _NEWTON_STEPS = 20
@@ -33,10 +33,12 @@ _MOST_PROBED_ENTRIES = 2e7
 _FEW_PROBES = 200
 # Clarabel's flops are this much slower than those of BLAS, and each row costs it this much.
 _CLARABEL_FLOP, _CLARABEL_ROW = 5, 3e4
-# Up to this many rows, and pairs of entries that share one, Clarabel is the quicker all the same.
-_TINY_ROWS, _TINY_PAIRS = 150, 6000
+# Up to this many rows and entries, Clarabel is the quicker all the same.
+_TINY_ROWS, _TINY_ENTRIES = 650, 1600
 # With fewer entries, BLAS threads cost more than they gain.
 _THREADED_ENTRIES = 2e7
+# Sparse rows leave BLAS only the factorisation, which gains from this many flops on.
+_THREADED_FLOPS = 3e8
 # Conjugate gradients repair a dual point in about this many steps.
 _REPAIR_PRODUCTS = 100
 # A singular value decomposition takes this many times the flops of a Gram matrix.
@@ -44,6 +46,7 @@ _SVD_FLOPS = 20
 
 
 class Plan:
+    @serial_blas
     def __init__(self, problem: Problem) -> None:
         self.model = model = lift(problem, write_out=problem.size <= _FEW_PROBES).scaled()
         hidden = sum(part.map.rows + part.map.size for part in model.matrix.hidden)
@@ -58,23 +61,22 @@ class Plan:
         """The method to begin with."""
         if self.tiny_program:
             return "interior_point"
-        if not (self.model.matrix.hidden or self.model.spectra):
+        hidden, diagonalised = self.model.matrix.hidden, is_diagonalised(self.model)
+        if not (hidden or diagonalised):
             allowed = _FEW_SPLITTING_STEPS * self.splitting_cost
             if self.finish_cost <= max(_NEWTON_STEPS * _QUICK_STEP, allowed):
                 return "interior_point"
         # Conjugate gradients are worth their products only where a transform nearly does the solve.
-        transforms = self.model.spectra and (
-            not self.model.matrix.hidden or is_diagonalised(self.model)
-        )
+        transforms = diagonalised or (self.model.spectra and not hidden)
         return "admm" if self.factorise or transforms else "primal_dual"
 
     @cached_property
     def tiny_program(self) -> Program | None:
         """The model in cones, if it is so small that Python would take most of our own steps."""
-        rest = self.model.matrix.rest
-        if self.model.matrix.hidden or not isinstance(rest, np.ndarray) or len(rest) > _TINY_ROWS:
+        matrix = self.model.matrix
+        if matrix.hidden or matrix.shape[0] > _TINY_ROWS:
             return None
-        if pairs(self.model.matrix.row_counts) > _TINY_PAIRS:
+        if matrix.row_counts.sum() + matrix.dense.size > _TINY_ENTRIES:
             return None
         try:
             program = lower(self.model, cones_only=True)
@@ -135,7 +137,10 @@ class Plan:
     @property
     def gains_from_threads(self) -> bool:
         """NumPy and SciPy each have BLAS threads, whose idle spinning slows the other's work."""
-        return self.model.matrix.entries > _THREADED_ENTRIES
+        matrix = self.model.matrix
+        if matrix.dense.size or self.tiny_program or self.choice != "interior_point":
+            return matrix.entries > _THREADED_ENTRIES
+        return self.newton is not None and self.newton.direct.cost > _THREADED_FLOPS
 
     @property
     def repairs_by_factorising(self) -> bool:

@@ -50,13 +50,14 @@ class Norms(NamedTuple):
 
 
 class Budgets(NamedTuple):
-    """Each of the `limits`, plus Σ max(lower a, upper a) over the `rows` with its label, is ≤ 0."""
+    """Each of the `limits`, plus what the `rows` with its label would cost as `Entries`, is ≤ 0."""
 
     limits: Array
     rows: Array
     labels: Array
     lower: Array
     upper: Array
+    entropy: Array
 
 
 class Program:

@@ -161,7 +161,7 @@ def _shortcut(run: Run, plan: Plan) -> States:
     if not run.tol or run.watched or run.steps_left < _FAIR_TRIAL:
         return None
     if plan.tiny_program:
-        return (yield from _clarabel(run, plan.tiny_program))
+        return (yield from _clarabel(run, plan.tiny_program, iterative_refinement_enable=False))
     if (budget := _TRIAL_SHARE * plan.finish_cost / plan.splitting_cost) < _SHORTEST_TRIAL:
         return None
 
@@ -199,10 +199,12 @@ def _attempt(run: Run, model: Model, newton: InteriorPoint | None) -> States:
     return _clarabel(run, lower(model, cones_only=True))
 
 
-def _clarabel(run: Run, program: Program) -> States:
+def _clarabel(run: Run, program: Program, **options: Any) -> States:
     from subgrad.general.conic import clarabel_solution
 
-    return run.follow("clarabel", program.model, clarabel_solution(program, run.steps_left))
+    return run.follow(
+        "clarabel", program.model, clarabel_solution(program, run.steps_left, **options)
+    )
 
 
 def _by_term(model: Model, y: Array | None) -> tuple[Array, ...] | None:

@@ -118,16 +118,21 @@ class LogisticRegression(Classifier):
     @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, in the order of `classes_`."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            scores = np.stack([np.zeros_like(scores), scores])
-            return log_softmax(scores, axis=0).T
-        return log_softmax(scores, axis=1)
+        return log_softmax(self._class_scores(X), axis=0).T
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+        odds = self._class_scores(X)
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=0)
+        return odds.T
+
+    def _class_scores(self, X: Any) -> Array:
+        """A row for each class."""
+        scores = self.decision_function(X).T
+        return np.stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
 
     def _loss(self, data: Data) -> Loss:
         count = len(self.classes_)

@@ -23,6 +23,11 @@ def as_matrix(X: Any, estimator: Any = None) -> Any:
     """X as a float array or sparse matrix, copied only if it must be."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return X
+    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
+        # scikit-learn's look at each column of a data frame would be half of a small fit.
+        dtypes = set(X.dtypes.to_numpy())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return X.to_numpy(np.float32 if dtypes == {_FLOATS[1]} else np.float64)
     options = {"accept_sparse": ("csr", "csc"), "dtype": list(_FLOATS), "ensure_all_finite": False}
     try:
         return check_array(X, estimator=estimator, input_name="X", **options)

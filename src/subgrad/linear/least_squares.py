@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ _MAX_STEPS = 5
 _EXACT = 1e-7
 # The most sweeps in a step, and iterations of conjugate gradients, which lose more by stopping.
 _BUDGET, _SMOOTH_BUDGET = 120, 1000
+# Up to this many coordinates, Python would be much of each solve, so a round is one kernel call.
+_TRACED = 500
 
 
 class LeastSquares(Subproblem):
@@ -54,30 +57,38 @@ class LeastSquares(Subproblem):
             self.grow(self.problem, 0)
         model, penalty, last = self._model, self.problem.penalty, trail[-1]
         coefs, slopes = last.coefs.copy(), last.slopes.copy()
-        noise = 4 * EPS * math.sqrt(2 * last.loss)
-
-        def loss() -> float:
-            return max(last.loss - (last.slopes + slopes) @ (coefs - last.coefs) / 2, 0.0)
-
-        steps = 1
+        exact, steps = _exact_precision(last, accuracy), 1
         if model.is_exact(penalty, strength):
-            model.minimise(
-                penalty, strength, coefs, slopes, Precision(0.0, min(accuracy, _EXACT), noise)
-            )
+            model.minimise(penalty, strength, coefs, slopes, exact)
         else:
             if guess := self.extrapolate(strength, trail):
                 model.follow(guess[0] - coefs, slopes)
                 coefs = guess[0]
-            gap = seeming_gap(self.problem, strength, coefs, slopes, loss())
+            gap = seeming_gap(self.problem, strength, coefs, slopes, _loss(last, coefs, slopes))
             while True:
-                precision = Precision.towards(accuracy, gap, noise, penalty)
+                precision = Precision.towards(accuracy, gap, exact.noise, penalty)
                 precision = precision._replace(budget=self._budget(strength))
                 model.minimise(penalty, strength, coefs, slopes, precision)
-                gap = seeming_gap(self.problem, strength, coefs, slopes, loss())
+                gap = seeming_gap(self.problem, strength, coefs, slopes, _loss(last, coefs, slopes))
                 if gap <= accuracy or steps >= min(budget, _MAX_STEPS) or self._is_outgrown():
                     break
                 steps += 1
-        return Outcome(Solved(strength, coefs, last.intercepts, loss(), slopes), steps)
+        loss = _loss(last, coefs, slopes)
+        return Outcome(Solved(strength, coefs, last.intercepts, loss, slopes), steps)
+
+    def solve_each(
+        self, strengths: list[float], trail: list[Solved], accuracy: float, budget: int
+    ) -> list[Outcome]:
+        model, penalty, last = self._model, self.problem.penalty, trail[-1]
+        plain = penalty.groups is None and not penalty.has_ridge and penalty.size <= _TRACED
+        if not (plain and len(strengths) > 1 and isinstance(model, GramModel)):
+            return super().solve_each(strengths, trail, accuracy, budget)
+        precision = _exact_precision(last, accuracy)
+        coefs, slopes = model.trace(
+            penalty, np.array(strengths), last.coefs, last.slopes, precision
+        )
+        points = zip(strengths, coefs, _loss(last, coefs, slopes).tolist(), slopes, strict=True)
+        return [Outcome(Solved(s, w, last.intercepts, loss, v), 1) for s, w, loss, v in points]
 
     def _prefers_gram(self) -> bool:
         # Once sweeps have cost what the matrix would, it is bought: at worst twice the best.
@@ -96,6 +107,15 @@ class LeastSquares(Subproblem):
         """Sweeps for one step: no more than would pay for the matrix."""
         most = _SMOOTH_BUDGET if self.problem.penalty.is_smooth_at(strength) else _BUDGET
         return most if self._model.matrix is not None else int(min(most, self._price + 1))
+
+
+def _exact_precision(start: Solved, accuracy: float) -> Precision:
+    return Precision(0.0, min(accuracy, _EXACT), 4 * EPS * math.sqrt(2 * start.loss))
+
+
+def _loss(start: Solved, coefs: Array, slopes: Array) -> Any:
+    """At one point or several: the trapezoid rule is exact for a quadratic."""
+    return np.maximum(start.loss - np.vecdot(start.slopes + slopes, coefs - start.coefs) / 2, 0.0)
 
 
 def _unit_curvature(rows: Rows) -> Curvature:

@@ -26,7 +26,7 @@ from subgrad.result import Status, proves_optimal
 
 # A round starts this many strengths at most, and with a working set none below this part of the
 # last: further ahead, the forecast of which columns will enter is poor.
-_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 32, 0.6
+_BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 100, 0.6
 # The vectors of a round may hold this many numbers, or this part of X if that is more.
 _BATCH_ENTRIES, _BATCH_SHARE = 800_000, 1 / 16
 # Lead-in strengths fall by this factor.
@@ -58,11 +58,26 @@ class _Attempt:
     best_gap: float = math.inf
     idle_rounds: int = 0
 
-    def judge(self, objective: float, gap: float, optimal: bool, max_steps: int) -> Status | None:
+    @property
+    def aim(self) -> float:
+        """The accuracy to ask of the subproblem."""
+        return max(self.accuracy, _LOOSE) if self.jumped else self.accuracy
+
+    def report(self, certificate: Certificate, row: int, optimal: bool, max_steps: int) -> Iterate:
+        """The best point so far, now that the latest has been certified."""
+        assert self.place is not None
+        if optimal:
+            status: Status | None = "unbounded" if self.recedes else "optimal"
+            return Iterate(self.place, certificate, row, self.steps, status)
+        latest = Iterate(self.place, certificate, row, self.steps, None)
+        if self.best is None or latest.objective <= self.best.objective * _TIE:
+            self.best = latest
+        status = self._judge(latest.objective, latest.gap, max_steps)
+        return self.best._replace(steps=self.steps, status=status)
+
+    def _judge(self, objective: float, gap: float, max_steps: int) -> Status | None:
         if self.recedes:
             return "unbounded"
-        if optimal:
-            return "optimal"
         gained = gap < 0.9 * self.best_gap or objective < self.best_objective * (1 - 1e-13)
         self.idle_rounds = 0 if gained else self.idle_rounds + 1
         self.best_objective = min(objective, self.best_objective)
@@ -94,27 +109,23 @@ def iterate_smooth(
             elif not grew:
                 attempt.accuracy = max(attempt.accuracy * _TIGHTENING, 1e-16)
 
-        points = _solve_round(working_set, attempts, trail, max_steps)
-        certificate = certify(problem, points, np.array([a.strength for a in attempts]))
+        points = _solve_round(working_set, unfinished, fresh, trail, max_steps)
+        reached = [attempt.strength for attempt in attempts]
+        certificate = certify(problem, points, np.array(reached))
         objectives, gaps = certificate.objectives, certificate.gaps
-        optimal = proves_optimal(objectives, gaps, tol, certificate.rounding)
-        unfinished = []
-        for row, attempt in enumerate(attempts):
-            attempt.solved = _solved(problem, certificate, row, attempt.strength)
-            if attempt.strength <= trail[-1].strength or attempt in fresh:
-                trail = [p for p in trail[-_BATCH:] if p.strength > attempt.strength]
-                trail.append(attempt.solved)
+        optimal = proves_optimal(objectives, gaps, tol, certificate.rounding).tolist()
+        retried, unfinished = len(unfinished), []
+        for row, solved in enumerate(_certified_points(problem, certificate, reached)):
+            attempt = attempts[row]
+            attempt.solved = solved
+            if solved.strength <= trail[-1].strength or row >= retried:
+                while trail and trail[-1].strength <= solved.strength:
+                    trail.pop()
+                trail = [*trail[-_BATCH:], solved]
             if attempt.place is not None:
-                status = attempt.judge(objectives[row], gaps[row], optimal[row], max_steps)
-                unfinished += [attempt] * (status is None)
-                latest = Iterate(attempt.place, certificate, row, attempt.steps, status)
-                if attempt.best is None or latest.objective <= attempt.best.objective * _TIE:
-                    attempt.best = latest
-                yield (
-                    latest
-                    if optimal[row]
-                    else attempt.best._replace(steps=attempt.steps, status=status)
-                )
+                iterate = attempt.report(certificate, row, optimal[row], max_steps)
+                unfinished += [attempt] * (iterate.status is None)
+                yield iterate
 
 
 def _first_point(problem: Problem, start: Point, working_set: WorkingSet) -> Solved:
@@ -162,31 +173,34 @@ def _next_attempts(
 
 
 def _solve_round(
-    working_set: WorkingSet, attempts: list[_Attempt], trail: list[Solved], max_steps: int
+    working_set: WorkingSet,
+    unfinished: list[_Attempt],
+    fresh: list[_Attempt],
+    trail: list[Solved],
+    max_steps: int,
 ) -> Point:
-    coordinates, points = working_set.coordinates, []
+    coordinates, subproblem, outcomes = working_set.coordinates, working_set.subproblem, []
     recent = [point.on(coordinates) for point in trail[-2:]]
-    for attempt in attempts:
-        origin = recent if attempt.solved is None else [attempt.solved.on(coordinates)]
-        accuracy = max(attempt.accuracy, _LOOSE) if attempt.jumped else attempt.accuracy
-        solved, steps, attempt.recedes = working_set.subproblem.solve(
-            attempt.strength, origin, accuracy, max_steps - attempt.steps
-        )
-        attempt.steps += steps
-        points.append(solved)
-        if attempt.solved is None:
-            recent = [recent[-1], solved]
-        else:
-            recent = [solved if p.strength == solved.strength else p for p in recent]
-    return working_set.expand(points)
+    for attempt in unfinished:
+        assert attempt.solved is not None
+        origin, budget = [attempt.solved.on(coordinates)], max_steps - attempt.steps
+        outcomes.append(subproblem.solve(attempt.strength, origin, attempt.aim, budget))
+        recent = [outcomes[-1].solved if p.strength == attempt.strength else p for p in recent]
+    if fresh:
+        strengths = [attempt.strength for attempt in fresh]
+        outcomes += subproblem.solve_each(strengths, recent, fresh[0].aim, max_steps)
+    for attempt, outcome in zip(unfinished + fresh, outcomes, strict=True):
+        attempt.steps, attempt.recedes = attempt.steps + outcome.steps, outcome.recedes
+    return working_set.expand([outcome.solved for outcome in outcomes])
 
 
-def _solved(problem: Problem, certificate: Certificate, row: int, strength: float) -> Solved:
-    """A certified point, with the exact slopes that the next round starts from."""
-    point = certificate.dual.point
-    intercepts = point.intercepts[row]
+def _certified_points(
+    problem: Problem, certificate: Certificate, strengths: list[float]
+) -> Iterator[Solved]:
+    """With the exact slopes that the next round starts from."""
+    coefs, intercepts, *_ = certificate.dual.point
     if problem.loss.is_quadratic:
         # The subproblem leaves the intercept alone, as centring settles it but for rounding.
-        intercepts = intercepts + certificate.intercept_steps[row]
-    slopes = certificate.slopes[row]
-    return Solved(strength, point.coefs[row], intercepts, certificate.losses[row], slopes)
+        intercepts = intercepts + certificate.intercept_steps
+    losses = certificate.losses.tolist()
+    return map(Solved, strengths, coefs, intercepts, losses, certificate.slopes)

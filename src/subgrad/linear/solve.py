@@ -120,18 +120,18 @@ def iterates(
         start = null if settled else None
     start = problem.starting_point() if start is None else start
     max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
-    places = np.arange(len(strengths))
-    if ascends or moments.pays_off(problem, len(strengths)):
-        shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
-        unproved = np.ones(len(strengths), bool)
-        for iterate in shortcut(problem, strengths, start, tol, max_steps):
-            if iterate.status:
-                unproved[iterate.place] = False
-                yield iterate
-            elif iterate.place == unproved.argmax():
-                start = Point(iterate.coefs[None], iterate.intercepts[None])
-        places = places[unproved]
-    if places.size:
+    if not (ascends or moments.pays_off(problem, len(strengths))):
+        yield from iterate_smooth(problem, strengths, start, tol, max_steps)
+        return
+    shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
+    unproved = np.ones(len(strengths), bool)
+    for iterate in shortcut(problem, strengths, start, tol, max_steps):
+        if iterate.status:
+            unproved[iterate.place] = False
+            yield iterate
+        elif iterate.place == unproved.argmax():
+            start = Point(iterate.coefs[None], iterate.intercepts[None])
+    if (places := np.flatnonzero(unproved)).size:
         for iterate in iterate_smooth(problem, strengths[places], start, tol, max_steps):
             yield iterate._replace(place=places[iterate.place])
 

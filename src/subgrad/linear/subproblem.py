@@ -52,6 +52,16 @@ class Subproblem(ABC):
         Stops when the gap seems to be within `accuracy` of the objective.
         """
 
+    def solve_each(
+        self, strengths: list[float], trail: list[Solved], accuracy: float, budget: int
+    ) -> list[Outcome]:
+        """`solve` at falling strengths, each going on from the one before."""
+        outcomes = []
+        for strength in strengths:
+            outcomes.append(self.solve(strength, trail, accuracy, budget))
+            trail = [trail[-1], outcomes[-1].solved]
+        return outcomes
+
     def extrapolate(self, strength: float, trail: list[Solved]) -> tuple[Array, Array] | None:
         """Coefficients and intercepts where the path seems to be heading, if it is near."""
         if len(trail) < 2:

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from subgrad.arrays import Array
+from subgrad.linear.design import dense
 from subgrad.linear.design.base import Columns, ColumnStatistics, Design
 from subgrad.linear.design.dense import DenseDesign
 from subgrad.linear.design.sparse import SparseDesign
 
 __all__ = ["ColumnStatistics", "Columns", "Design", "as_design", "predict"]
-
-_PIECE_ENTRIES = 200_000
 
 
 def as_design(
@@ -29,9 +28,6 @@ def as_design(
 def predict(X: Any, coefs: Array, intercepts: Array) -> Array:
     """Xw + b in float64, for each row w of `coefs`. NaN or infinity anywhere in X shows in it."""
     with np.errstate(invalid="ignore"):
-        if X.dtype == np.float64 or not isinstance(X, np.ndarray):
-            scores = (X @ coefs.T).T
-        else:  # a product with all of X would make a float64 copy of it
-            pieces = np.array_split(X, X.size // _PIECE_ENTRIES + 1)
-            scores = np.concatenate([coefs @ piece.T for piece in pieces], axis=1)
-        return np.add(scores, intercepts[:, None], order="C")
+        scores = dense.scores(X, coefs) if isinstance(X, np.ndarray) else (X @ coefs.T).T.copy()
+        scores += intercepts[:, None]
+    return scores

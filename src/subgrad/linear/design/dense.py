@@ -235,3 +235,14 @@ class DenseDesign(Design):
             self._lines, self._by_column, self.offsets, rows, scales, first, stop
         )
         return tile.T if self._by_column else tile
+
+
+def scores(X: Array, coefs: Array) -> Array:
+    """Xw in float64 for each row w of `coefs`, reading every entry, and with no copy of all X."""
+    if X.dtype == np.float64 or X.size <= _TILE_ENTRIES:
+        return coefs @ X.T
+    by_column, width = X.flags.f_contiguous, X.shape[1]
+    lines = np.ascontiguousarray(X.T if by_column else X)
+    design = DenseDesign(lines, by_column, np.zeros(width), np.ones(width))
+    multiply = design._multiply_many if by_column else design._multiply
+    return multiply(coefs, transposed=False)

@@ -37,6 +37,8 @@ _MAX_REFINEMENTS = 12
 # the column is only nearly dependent, from this many rounding errors up.
 _DEPENDENT_MARGIN = 2000.0
 
+_UNRECORDED = np.empty((2, 0, 0))
+
 
 class ActiveSet:
     """The active coordinates of a growing Gram matrix, and the factor of their block."""
@@ -56,26 +58,52 @@ class ActiveSet:
         precision: Precision,
     ) -> None:
         """See `QuadraticModel.minimise`. `gram` may have spare rows and columns."""
+        face, total = self._face(gram, penalty, strength, coefs, slopes), 0.0
+        while True:
+            finished, decrease = self._descend(face, np.array([strength]), precision, _UNRECORDED)
+            total += decrease
+            if finished or not decrease > EPS * total:
+                return
+
+    def trace(
+        self,
+        gram: Array,
+        penalty: Penalty,
+        strengths: Array,
+        coefs: Array,
+        slopes: Array,
+        precision: Precision,
+    ) -> Array:
+        """`minimise` at each strength in turn, in one call. Returns the coefs, and the slopes."""
+        record = np.empty((2, strengths.size, coefs.size))
+        face = self._face(gram, penalty, strengths[0], coefs.copy(), slopes.copy())
+        self._descend(face, strengths, precision, record)
+        return record
+
+    def forget(self) -> None:
+        """Drop the factor, as the matrix has changed."""
+        self._count = 0
+
+    def _face(
+        self, gram: Array, penalty: Penalty, strength: float, coefs: Array, slopes: Array
+    ) -> "_Face":
         self._reserve(len(gram))
         if self._count == 0 or self._is_stale(penalty, strength):
             self._refactor(gram, penalty, strength, coefs)
         if self._vectors[0].size != coefs.size:
             self._vectors = tuple(np.zeros((6, coefs.size)))
-        face = _Face(
+        return _Face(
             strength, gram, penalty.box, coefs, slopes, self._factor, self._active, *self._vectors
         )
-        total = 0.0
-        while True:
-            self._count, finished, decrease = _descend(
-                face, self._count, self._ridge_strength, precision.accuracy, precision.noise
-            )
-            total += decrease
-            if finished or not decrease > EPS * total:
-                return
 
-    def forget(self) -> None:
-        """Drop the factor, as the matrix has changed."""
-        self._count = 0
+    def _descend(
+        self, face: "_Face", strengths: Array, precision: Precision, record: Array
+    ) -> tuple[bool, float]:
+        limits = precision.accuracy, precision.noise
+        self._count, finished, decrease = _descend_through(
+            face, strengths, record, self._count, self._ridge_strength, *limits
+        )
+        return finished, decrease
 
     def _reserve(self, size: int) -> None:
         if size > len(self._active):
@@ -136,6 +164,26 @@ class _Face(NamedTuple):
 
 
 @lean_kernel
+def _descend_through(
+    face: _Face,
+    strengths: Array,
+    record: Array,
+    count: int,
+    ridge_strength: float,
+    accuracy: float,
+    noise: float,
+) -> tuple[int, bool, float]:
+    """`_descend` at each strength, noting the coefficients and slopes if `record` has room."""
+    finished, decrease = True, 0.0
+    for i in range(strengths.size):
+        here = _Face(strengths[i], *face[1:])
+        count, finished, decrease = _descend(here, count, ridge_strength, accuracy, noise)
+        for j in range(record.shape[2]):
+            record[0, i, j], record[1, i, j] = face.coefs[j], face.slopes[j]
+    return count, finished, decrease
+
+
+@inline
 def _descend(
     face: _Face, count: int, ridge_strength: float, accuracy: float, noise: float
 ) -> tuple[int, bool, float]:

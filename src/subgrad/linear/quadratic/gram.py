@@ -133,6 +133,12 @@ class GramModel(QuadraticModel):
             self._sweeps_failed = True
         self._active_set.minimise(self._room, penalty, strength, coefs, slopes, precision)
 
+    def trace(
+        self, penalty: Penalty, strengths: Array, coefs: Array, slopes: Array, precision: Precision
+    ) -> Array:
+        """See `ActiveSet.trace`. The model must be exact at these strengths."""
+        return self._active_set.trace(self._room, penalty, strengths, coefs, slopes, precision)
+
     def eliminate_intercepts(self, slopes: Array, intercept_slopes: Array) -> Array:
         return (slopes - self._border @ (self._inverse @ intercept_slopes)) * (self.diagonal > 0)
 

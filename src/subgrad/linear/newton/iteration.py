@@ -85,21 +85,25 @@ class Walker(Protocol):
 
 
 def descend(
-    walker: Walker, strength: float, accuracy: float, budget: int, pace: Pace
+    walker: Walker, strength: float, accuracy: float, budget: int, pace: Pace, wary: bool
 ) -> tuple[Outcome, Pace]:
-    """Go on from the walker's point. Also returns the pace for the next solve."""
+    """Go on from the walker's point. Also returns the pace for the next solve.
+
+    If `wary`, the seeming gap is not trusted: each step has a fresh model and is tested, and the
+    last one must have promised little.
+    """
     damping, waste, reduction = pace
     now, steps, recedes = walker.standing(strength), 0, False
     while steps < min(budget, _MAX_STEPS):
         steps += 1
-        if waste >= walker.model_price():
+        if wary or waste >= walker.model_price():
             walker.remodel(damping)
             waste = 0.0
         gap, loss = now.distance, now.loss
         noise = 8 * EPS * (loss + now.terms * now.dual_norm)
         promised = walker.propose(strength, accuracy, gap)
         seems_last = gap <= _NEAR and gap * min(_AGEING * reduction, 1.0) <= accuracy
-        if seems_last and budget > 1 and (end := walker.leap(strength)):
+        if seems_last and budget > 1 and not wary and (end := walker.leap(strength)):
             return Outcome(end, steps), Pace(damping, waste, _AGEING * reduction)
         length, damping = _search(walker, strength, promised, noise, damping)
         waste = waste if length == 1 else math.inf
@@ -113,6 +117,7 @@ def descend(
         reduction = max(reduction, _LEAST_REDUCTION)
         at_rounding = now.distance >= gap and abs(now.loss - loss) <= noise
         solved = now.distance <= accuracy and (recedes or trend is not Trend.DRIFTING)
+        solved &= not wary or _FRESH_REDUCTION * promised <= accuracy * loss
         if solved or at_rounding or (recedes and now.loss <= accuracy):
             break
     return Outcome(walker.solved(strength), steps, recedes), Pace(damping, waste, reduction)

@@ -23,12 +23,16 @@ class ProximalNewton(Subproblem):
     def grow(self, problem: Problem, kept: int) -> None:
         self.problem, self._walker, self._is_small = problem, None, small.suits(problem)
         self._general.take(problem)
+        self._tried: set[float] = set()
 
     def solve(self, strength: float, trail: list[Solved], accuracy: float, budget: int) -> Outcome:
         walker, last = self._walker_at(strength), trail[-1]
         coefs, intercepts = self.extrapolate(strength, trail) or (last.coefs, last.intercepts)
         walker.start(coefs, intercepts, self._pace.damping)
-        outcome, self._pace = descend(walker, strength, accuracy, budget, self._pace)
+        # The seeming gap is blind to unpenalised columns, and has misled if a solve is repeated.
+        wary = strength in self._tried or self.problem.barely_penalised(strength) is not None
+        self._tried.add(strength)
+        outcome, self._pace = descend(walker, strength, accuracy, budget, self._pace, wary)
         return outcome
 
     def _walker_at(self, strength: float) -> Walker:

@@ -41,7 +41,7 @@ def assert_proved(model, X, y, weights=None):
         bound = u @ y - tube * abs(u).sum() - slopes @ slopes / 2
     assert (u >= lower * (1 + 1e-12)).all()
     assert (u <= upper * (1 + 1e-12)).all()
-    assert abs(u.sum()) <= 1e-11 * abs(u).sum()
+    assert abs(u.sum()) <= 1e-11 * abs(u).sum() or not model.fit_intercept
     assert result.status == "optimal"
     assert result.fun == pytest.approx(objective, rel=1e-9)
     assert objective - bound <= 1.001e-6 * objective
@@ -134,6 +134,17 @@ class TestManyColumns:
         X, y = text(rng)
         assert_proved(model, layout(X), y, rng.integers(3, size=len(y)))
         assert (model.result_.method == "dual_coordinate_ascent") == sp.issparse(layout(X))
+
+    def test_words_in_every_row_do_not_hold_back_the_intercept(self, rng):
+        X, y = text(rng)
+        X = sp.hstack([X, rng.uniform(0.3, 0.6, size=(len(y), 3))], format="csr")
+        assert assert_proved(sg.LinearSVC(5), X, y).n_iter_ < 80
+
+    @pytest.mark.parametrize("model", [sg.LinearSVC(), sg.LinearSVR(epsilon=0.2)], ids=repr)
+    def test_empty_rows_without_an_intercept(self, rng, model):
+        X, y = text(rng)
+        X = sp.diags_array(np.resize([1.0, 1, 1, 0], len(y))) @ X
+        assert assert_proved(clone(model).set_params(fit_intercept=False), X, y).n_iter_ < 80
 
     def test_near_duplicate_rows(self, rng):
         X, y = text(rng)

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.linear.data import Data, Point
-from subgrad.linear.kinked.dual import Dual
+from subgrad.linear.kinked.dual import CALL_TIME, Dual, pass_time
 from subgrad.linear.kinked.goal import Goal, Steps
 from subgrad.linear.kinked.newton_system import factoring_time
 from subgrad.linear.kinked.screening import sample_size
 from subgrad.linear.problem import Problem
 
-# With fewer entries or columns than this, a fit's time is mostly overhead either way.
-_FEW_ENTRIES, _FEW_COLUMNS = 50_000, 20
-# The nanoseconds that a sweep spends on each entry.
-_DENSE_ENTRY, _SPARSE_ENTRY = 0.7, 2.0
-# The interior-point method takes about this many steps, each with so many passes over its rows.
-_INTERIOR_STEPS, _PASSES_PER_STEP, _SCREENING_PASSES = 20, 6, 10
-# It is a last resort up to the time of this many passes.
-_AFFORDABLE_PASSES = 10_000
-# Ascent needs this many passes, and this many more for each time that one dual can move its own
-# score by the size of y. With fewer than two rows a column, the duals stop short of that.
-_FIRST_PASSES, _PASSES_PER_REACH, _WIDE_PASSES = 10, 7, 60
+# Times are rough, in nanoseconds. The interior-point method takes about this many steps, or twice
+# as many and a few passes if it samples the rows. Each spends this long in Python.
+_INTERIOR_STEPS, _SCREENING_PASSES, _INTERIOR_CALLS = 14, 5, 35e3
+# Within this time its exact answer is worth waiting for. It is a last resort up to so many passes.
+_INSTANT, _AFFORDABLE_PASSES = 7e5, 10_000
+# Ascent needs this many passes if one dual can move its own score by the size of y, and they grow
+# as this power of that reach. With fewer than two rows a column, the duals stop short of that.
+_PASSES, _GROWTH, _FEWEST_PASSES, _WIDE_PASSES = 12, 2 / 3, 3, 60
+# With more, rows settle, and a pass's worth of work is spread over about this many calls.
+_CALLS_PER_PASS = 7
 # Its gap is almost the certificate's, so ascent may stop this much further out than it is asked.
 _LENIENCE = 2.8
 # A round ends when its gap has shrunk by this factor, or after this many passes.
@@ -32,7 +32,7 @@ _REDUCTION, _ROUND_PASSES = 0.01, 20
 # Once a sweep leaves this part of the gap, steps are this many times too long. That halves the
 # sweeps on text, but rows that are all but orthogonal would lose by it.
 _SLOWING, _OVERRELAXATION = 0.55, 1.35
-# Conjugate gradients take over once sweeps leave this part on average over so many, and the kinks
+# Conjugate gradients take over once sweeps leave this part on average over so many, and the duals
 # in play are mostly between their ends.
 _CRAWLING, _WATCHED, _SORTED_OUT = 0.88, 6, 0.65
 # Scouting spares rounds that cost about so many steps on the working set that it finds waiting.
@@ -44,39 +44,52 @@ def suits(problem: Problem, strength: float) -> bool:
     """Whether to try ascent first."""
     data, penalty = problem.data, problem.penalty
     count, width = data.shape
-    if data.entries < _FEW_ENTRIES or width < _FEW_COLUMNS or not (data.in_memory and strength):
+    if not (data.in_memory and strength and penalty.has_ridge) or _rival_time(problem) < _INSTANT:
         return False
     free, ridged = np.count_nonzero(penalty.is_free), penalty.box.l2 > 0
     if np.count_nonzero(ridged) + free < width or 2 * free >= width or penalty.groups is not None:
         return False
     response = data.spreads[ridged] ** 2 @ (1 / penalty.box.l2[ridged]) / (strength * count)
     reach = response * problem.loss.dual_size(data.y_spread) / (data.y_spread or 1.0)
-    needed = _FIRST_PASSES + _PASSES_PER_REACH * reach
-    return bool(min(needed, _WIDE_PASSES if count < 2 * width else needed) < _rival_passes(problem))
+    passes, calls = max(_PASSES * reach**_GROWTH, _FEWEST_PASSES), _CALLS_PER_PASS
+    if count < 2 * width:
+        passes, calls = min(passes, _WIDE_PASSES), 1
+    return bool(passes * (pass_time(data) + calls * CALL_TIME) < _rival_time(problem))
 
 
 def has_rival(problem: Problem) -> bool:
     """Whether the interior-point method is affordable, should ascent's duals fail the proof."""
-    return _rival_passes(problem) < _AFFORDABLE_PASSES
+    return _rival_time(problem) < _AFFORDABLE_PASSES * pass_time(problem.data)
 
 
 def solve_by_ascent(problem: Problem, goal: Goal, start: Point) -> Steps[tuple[Point, bool]]:
     """A point with duals, and False if a Newton method had better take over."""
     dual, effort, first_step = Dual(problem, goal.strength, start), goal.effort, goal.effort.steps
-    limit = min(effort.limit - first_step, _rival_passes(problem) / 2 + _FIRST_PASSES)
+    patience = _rival_time(problem)
+    for _ in _climb(dual, _LENIENCE * goal.accuracy):
+        effort.steps = min(first_step + math.ceil(dual.passes), effort.limit)
+        yield dual.point
+        if first_step + dual.passes >= effort.limit or dual.time > patience:
+            return dual.point(), effort.is_spent
+    return dual.point(), True
+
+
+def _climb(dual: Dual, accuracy: float) -> Iterator[None]:
+    """Yield after each step. A round works on fewer and fewer rows, and then checks them all."""
     aim, length, crawls, is_local = 0.0, 1.0, False, False
     while True:
         gaps: list[float] = []
-        end = min(dual.passes + _ROUND_PASSES, limit)
+        end = dual.passes + _ROUND_PASSES
         while dual.passes < end and (not gaps or gaps[-1] > aim):
             if dual.narrow() >= _SORTED_OUT and crawls:
-                gaps.append(dual.conjugate_gradients(aim, limit))
-                end = 0
-            else:
-                gaps.append(dual.sweep(length))
-                is_local = length > 1 and gaps[-1] > aim and dual.focus()
-            effort.steps = min(first_step + math.ceil(dual.passes), effort.limit)
-            yield dual.point
+                for gap in dual.conjugate_gradients():
+                    yield
+                    if gap <= aim:
+                        break
+                break
+            gaps.append(dual.sweep(length))
+            is_local = length > 1 and gaps[-1] > aim and dual.focus()
+            yield
             aim = aim or _REDUCTION * gaps[0]
             if len(gaps) > 2 and gaps[-1] > _SLOWING * gaps[-2]:
                 length = _OVERRELAXATION
@@ -86,10 +99,9 @@ def solve_by_ascent(problem: Problem, goal: Goal, start: Point) -> Steps[tuple[P
                 and gaps[-1] > _CRAWLING**_WATCHED * gaps[-1 - _WATCHED]
             )
         objective, gap = dual.check()
-        enough = _LENIENCE * goal.accuracy * objective
-        if gap <= enough or dual.passes >= limit:
-            return dual.point(), gap <= enough or effort.is_spent
-        aim = max(_REDUCTION * gap, 0.85 * enough)
+        if gap <= accuracy * objective:
+            return
+        aim = max(_REDUCTION * gap, 0.85 * accuracy * objective)
 
 
 def scouting_pays(problem: Problem, width: int) -> bool:
@@ -117,15 +129,17 @@ def scout(problem: Problem, goal: Goal, start: Point) -> Steps[Point]:
 
 def _step_passes(data: Data, curved: Array) -> float:
     """About the time that an interior-point step takes to factor, in passes of ascent."""
-    one_pass = data.entries * (_SPARSE_ENTRY if data.is_sparse else _DENSE_ENTRY)
-    return _sampled_share(data) * factoring_time(data, curved) / one_pass
+    return _sampled_share(data) * factoring_time(data, curved) / pass_time(data)
 
 
-def _rival_passes(problem: Problem) -> float:
-    """The same for that method's whole solve."""
-    data = problem.data
-    step = _step_passes(data, problem.penalty.box.l2 > 0) + _sampled_share(data) * _PASSES_PER_STEP
-    return _SCREENING_PASSES + _INTERIOR_STEPS * step
+def _rival_time(problem: Problem) -> float:
+    """About the time of that method's whole solve."""
+    data, share = problem.data, _sampled_share(problem.data)
+    step = _INTERIOR_CALLS + share * (
+        factoring_time(data, problem.penalty.box.l2 > 0) + pass_time(data)
+    )
+    screening = _INTERIOR_STEPS * step + _SCREENING_PASSES * pass_time(data)
+    return _INTERIOR_STEPS * step + (1 - share) * screening
 
 
 def _sampled_share(data: Data) -> float:

@@ -39,20 +39,26 @@ def steepest_slope(loss: Loss) -> float:
     return loss.dual_size(1.0)
 
 
-def orientations(loss: Loss, y: Array) -> Array | float:
+def dual_ranges(rows: Rows, loss: Loss, lower: float, upper: float) -> tuple[Array, Array]:
+    """A range of the loss's dual as that of each row's, which includes its weight and its sign."""
+    weights = _orientations(loss, rows.y) * rows.weights
+    one, other = (np.where(weights, end, 0.0) * weights for end in (lower, upper))
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def _orientations(loss: Loss, y: Array) -> Array | float:
     """The signs that turn y - z into the residual that the loss reads."""
     return y if isinstance(loss, ResidualLoss) and loss.signed else 1.0
 
 
-def row_kinks(rows: Rows, loss: Loss) -> Array:
-    """Targets, lower ends and upper ends, each by kink and row. Duals include the weights."""
-    signs = orientations(loss, rows.y)
-    weights, kinks = signs * rows.weights, kinks_of(loss)
-    table = np.empty((3, len(kinks), rows.shape[0]))
-    for k, (residual, lower, upper) in enumerate(kinks):
-        ends = [np.where(weights, end, 0.0) * weights for end in (lower, upper)]
-        table[:, k] = rows.y - residual * signs, np.minimum(*ends), np.maximum(*ends)
-    return table
+def _row_kinks(rows: Rows, loss: Loss) -> Array:
+    """Targets, lower ends and upper ends, each for all the rows at one kink after another."""
+    signs = _orientations(loss, rows.y)
+    tables = [
+        (rows.y - residual * signs, *dual_ranges(rows, loss, lower, upper))
+        for residual, lower, upper in kinks_of(loss)
+    ]
+    return np.concatenate(tables, axis=1)
 
 
 class Kinks:
@@ -60,7 +66,7 @@ class Kinks:
 
     def __init__(self, rows: Rows, loss: Loss, penalty: Penalty, strength: float) -> None:
         self._count = rows.shape[0]
-        by_row = row_kinks(rows, loss).reshape(3, -1)
+        by_row = _row_kinks(rows, loss)
         self.row_count = by_row.shape[1]
 
         l1, l2, lower, upper = penalty.box.times(strength)

@@ -17,6 +17,15 @@ from subgrad.linear.kinked.matrix import Matrix
 _WEAK, _NULL = 1e-4, 2e-12
 
 
+def redundant(columns: Array) -> Array:
+    """Which of some columns, given as rows, are combinations of the others."""
+    lengths = np.linalg.norm(columns, axis=1)
+    triangle, order = scipy.linalg.qr(
+        columns.T / np.where(lengths > 0, lengths, 1.0), mode="r", pivoting=True
+    )
+    return order[np.count_nonzero(np.abs(triangle.diagonal()) > _NULL) :]
+
+
 class Substitution:
     """Stands in for the weakest directions among the `free` entries of a model."""
 

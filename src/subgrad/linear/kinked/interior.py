@@ -91,10 +91,12 @@ class InteriorPoint:
         if penalty.groups is not None and strength > 0:
             self._cones = Cones(penalty.groups, strength, self._model, mu)
         curved = strength * (penalty.box.l1 + penalty.box.l2) > 0
-        # A barrier on one side would drive a coefficient that costs nothing away for ever.
+        # A barrier on one side would drive a coefficient that costs nothing away for ever,
+        # even that of a constant column.
         sides = 1.0 * np.isfinite(penalty.box.lower) - np.isfinite(penalty.box.upper)
         leash = _LEASH * (max(rows.y_spread, mu * count / self._steepest) or 1.0)
-        self._drag = np.append(sides * ~curved * rows.spreads / leash, 0.0)
+        spreads = np.where(rows.spreads > 0, rows.spreads, 1.0)
+        self._drag = np.append(sides * ~curved * spreads / leash, 0.0)
         self._system = newton_system(self._matrix, curved, self._cones is not None, goal.is_wary)
         self.first_gap, self.infeasibility, self._steps = mu * self._boxes.count, 1.0, 0
 

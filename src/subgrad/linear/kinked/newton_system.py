@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from subgrad.arrays import EPS, Array
 from subgrad.compiled import kernel
 from subgrad.linear.data import Data
-from subgrad.linear.kinked.collinear import Substitution
+from subgrad.linear.kinked.collinear import Substitution, redundant
 from subgrad.linear.kinked.cones import Cones
 from subgrad.linear.kinked.matrix import Matrix
 
@@ -124,6 +124,12 @@ class ByRows:
         self._compliance = np.empty(0)
 
     def factor(self, stiffness: Array, curvature: Array, cones: Cones | None) -> None:
+        if not self._compliance.size:
+            # Rounding errors would drive redundant free columns far out, so they are held still.
+            free = np.flatnonzero(curvature[self._bordering] == 0)
+            idle = free[redundant(self._border[free])]
+            self._border = np.delete(self._border, idle, axis=0)
+            self._bordering = np.delete(self._bordering, idle)
         compliance = self._curved / np.where(self._curved, curvature[:-1], 1.0)
         if not np.array_equal(compliance, self._compliance):
             self._compliance, self._kernel = compliance, self._rows.design.row_gram(compliance)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import subgrad as sg
-from subgrad.cli import folders
+from subgrad.cli import condensing, folders
 from subgrad.cli.fitting import analyse
 from subgrad.cli.models import Settings
 from subgrad.estimators.dask_folds import DrawnFolds
@@ -65,6 +65,33 @@ def test_the_score_is_that_of_a_pipeline(subgrad, zones, options):
     found = subgrad(f"fit t.csv -t y --json --tol 1e-12 {options}").json()
     expected = np.mean(error(frame, lasso(found["alpha"])) ** 2) ** 0.5
     assert found["held_out"][0]["model"] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(("count", "zones"), [(20_000, 3), (40_000, 25)], ids=["dense", "sparse"])
+@pytest.mark.parametrize("options", ["", "--alpha 0.01"])
+def test_a_tall_table_is_scored_as_a_pipeline_scores_its_rows(subgrad, count, zones, options):
+    frame = table(count, zones).assign(b=lambda frame: frame["b"] + 1e6)
+    frame.to_csv("t.csv", index=False)
+    found = subgrad(f"fit t.csv -t y --json --tol 1e-8 {options}").json()
+    model = lasso(found["alpha"]).set_params(lasso__precompute=True)
+    expected = np.mean(error(frame, model) ** 2) ** 0.5
+    assert found["held_out"][0]["model"] == pytest.approx(expected, rel=1e-9)
+    coefficients = model.fit(frame, frame["y"])[-1].coef_ / model[-2].scale_
+    assert list(found["coefficients"].values()) == pytest.approx(coefficients, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", ["--weights w", "--no-intercept --no-standardize", "-m group-lasso --folds 2"]
+)
+def test_condensing_a_tall_table_changes_no_result(subgrad, monkeypatch, options):
+    frame = table(20_000, 4).assign(w=np.arange(20_000) % 3 + 0.5)
+    frame.loc[7, "a"] = 1e12
+    frame.to_csv("t.csv", index=False)
+    found = subgrad(f"fit t.csv -t y --json {options}").json()
+    monkeypatch.setattr(condensing, "_FEWEST_ENTRIES", np.inf)
+    expected = subgrad(f"fit t.csv -t y --json {options}").json()
+    assert found["alpha"] == pytest.approx(expected["alpha"], rel=1e-9)
+    assert found["held_out"][0]["model"] == pytest.approx(expected["held_out"][0]["model"], 1e-6)
 
 
 def test_hubers_delta_is_learned_in_each_fold(subgrad):

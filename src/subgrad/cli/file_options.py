@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,12 +58,5 @@ def read(
     if decimal is not None and decimal not in _MARKS:
         raise ValueError("--decimal must be point or comma.")
     request = replace(request, encoding=encoding, decimal=_MARKS.get(decimal or ""), sheet=sheet)
-    with Progress("Reading") as progress:
-        # The readers cannot report, so a timer starts the line, which then runs by itself.
-        timer = threading.Timer(1.1, progress.update, [0])
-        timer.start()
-        try:
-            return read_table(file, request)
-        finally:
-            timer.cancel()
-            timer.join()
+    with Progress("Reading"):
+        return read_table(file, request)

@@ -13,6 +13,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 import subgrad
 from subgrad.arrays import Array
+from subgrad.cli.condensing import CondensedFolds, pays_to_condense
 from subgrad.cli.folds import make_folds
 from subgrad.cli.models import ModelKind, Settings
 from subgrad.cli.scoring import HeldOut, Score
@@ -106,19 +107,33 @@ def analyse(data: Dataset, settings: Settings, with_path: bool) -> Analysis:
     if kind.classifies:
         _require_every_class(data)
     folds = make_folds(data, settings)
-    estimator, search, fold_scores = _estimator(kind, settings, data), None, None
-    if folds.splits and (with_path or not settings.strength_is_given):
-        search = subgrad.PathCV(
+    estimator, search, fitted, fold_scores = _estimator(kind, settings, data), None, None, None
+    given = getattr(estimator, kind.strength) if settings.strength_is_given else None
+    condensed = (
+        CondensedFolds(folds) if kind.loss == "squared" and pays_to_condense(folds) else None
+    )
+
+    def cross_validate(values: list[float] | None) -> Any:
+        rows = condensed or folds
+        return subgrad.PathCV(
             estimator,
-            cv=folds.cv,
+            cv=rows.cv,
             rule="1se" if settings.one_se else "min",
+            values=values,
             n_values=_SQUARED_VALUES if kind.loss == "squared" else _OTHER_VALUES,
-        ).fit(*folds.whole, fold_data=folds.prepared_for)
-    if search and not settings.strength_is_given:
-        # The best estimator also holds what it learned from all the rows, such as Huber's delta.
+        ).fit(*rows.whole, fold_data=rows.prepared_for)
+
+    if given is None:
+        search = cross_validate(None)
         estimator.set_params(**{kind.strength: search.best_value_})
-        fitted, fold_scores = search.best_estimator_, search.scores_[:, search.best_index_]
-    else:
+        fold_scores = search.scores_[:, search.best_index_]
+        # The best estimator also holds what it learned from all the rows, such as Huber's delta.
+        fitted = None if condensed else search.best_estimator_
+    elif folds.splits and with_path:
+        search = cross_validate(None)
+    elif condensed:
+        fold_scores = cross_validate([given]).scores_[:, 0]
+    if fitted is None:  # The model and its proof always come from the real rows.
         fitted = clone(estimator).fit(*folds.whole)
     fold_scores = None if data.stream else fold_scores  # The baseline is scored on the sample.
     held_out = HeldOut(estimator, folds, kind.loss, fold_scores) if folds.splits else None

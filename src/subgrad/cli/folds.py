@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from subgrad.arrays import Array
 from subgrad.cli.models import Settings
 from subgrad.tables.dataset import Dataset
 from subgrad.tables.names import quoted
-from subgrad.tables.relearning import relearned_matrix
+from subgrad.tables.relearning import Relearner
 
 if TYPE_CHECKING:
     from subgrad.tables.streaming import Stream
@@ -41,6 +41,10 @@ class Folds:
     def whole(self) -> Rows:
         return self.data.X, self.data.y, self.weights()
 
+    @cached_property
+    def relearner(self) -> Relearner:
+        return Relearner(self.data)
+
     def weights(self, train: Array | slice = slice(None)) -> Array | None:
         """The weight of every row in memory, with the classes balanced on `train` if asked."""
         y, weights = self.data.y, self.data.weights
@@ -52,7 +56,7 @@ class Folds:
     def prepared_for(self, fold: int) -> Rows | None:
         """All rows, as the fold's training rows would prepare them; None if that is `whole`."""
         train = self.splits[fold][0]
-        X = relearned_matrix(self.data, train)
+        X = self.relearner.matrix(train)
         is_same = X is self.data.X and not self.settings.balanced
         return None if is_same else (X, self.data.y, self.weights(train))
 

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from benchmarks.workloads import Contender, Measured, Measurement, Race, Suite
 
 NOTES = """
-Each run is a new process, so imports and reading count. The table has a million rows: 20 made-up
-columns with neighbours correlated at 0.6, and the target. The script reads it with pandas (by the
-better of its C and Arrow readers), standardises in place, and runs scikit-learn's `LassoCV` on the
-same 5 shuffled folds with 100 values. Both use their default tolerances, and each model is judged
-by its mean squared error on all rows, to 0.1%. Memory is the process's peak resident size.
+Each run is a new process, so imports and reading count. The tables are made up: columns of numbers
+with neighbours correlated at 0.6, and the target. The mixed table also has three categories, with
+57 levels in all, and 5% of the cells empty in every third column of numbers. The script reads with
+pandas (by the better of its C and Arrow readers), fills and encodes once, standardises in place,
+and runs scikit-learn's `LassoCV` on the same 5 shuffled folds with 100 values. subgrad learns its
+preprocessing again in each fold. Both use their default tolerances, and each model is judged by its
+mean squared error on all rows, to 0.1%. Memory is the process's peak resident size.
 """
 
 SUBGRAD = [sys.executable, "-c", "from subgrad.cli import main; main()"]
@@ -31,9 +34,12 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
 frame = pd.read_csv(sys.argv[1], engine=sys.argv[2])
+if len(frame.select_dtypes(exclude="number").columns):
+    frame = pd.get_dummies(frame, prefix_sep="=", drop_first=True)
+    frame = frame.fillna(frame.select_dtypes("number").mean())
 y, names = frame.pop("y").to_numpy(), list(frame)
 scaler = StandardScaler(copy=False)
-X = frame.to_numpy(copy=True)
+X = frame.to_numpy(float, copy=True)
 del frame
 model = LassoCV(cv=KFold(5, shuffle=True, random_state=0)).fit(scaler.fit_transform(X), y)
 coef = model.coef_ / scaler.scale_
@@ -50,25 +56,34 @@ def _folder() -> tempfile.TemporaryDirectory:
 
 
 @cache
-def million_rows(data: Path) -> tuple[Path, np.ndarray]:
-    """The file, and the mean products of its columns and a constant, which give any fit's error."""
-    import polars as pl
-
+def table(count: int, width: int, levels: tuple[int, ...], data: Path) -> Path:
+    """A CSV file with a category for each of `levels`, and if there are any, empty cells too."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(20, 1_000_000))
-    for j in range(1, len(X)):
+    X = rng.normal(size=(width, count))
+    for j in range(1, width):
         X[j] = 0.6 * X[j - 1] + 0.8 * X[j]
-    y = X[::4].sum(axis=0) + 2 * rng.normal(size=X.shape[1])
-    columns = np.vstack([X * np.geomspace(1, 1000, len(X))[:, None], y, np.ones_like(y)]).round(5)
-    path = Path(_folder().name, "million.csv")
-    names = [*(f"x{j}" for j in range(len(X))), "y"]
-    pl.DataFrame(columns[:-1], names, orient="col").write_csv(path)
-    return path, columns @ columns.T / len(y)
+    y = X[::4].sum(axis=0) + 2 * rng.normal(size=count)
+    X = (X * np.geomspace(1, 1000, width)[:, None]).round(5)
+    if levels:
+        X[::3][rng.random(X[::3].shape) < 0.05] = np.nan
+    columns = {f"x{j}": values for j, values in enumerate(X)}
+    for j, size in enumerate(levels):
+        shares = 1 / np.arange(1, size + 1)
+        codes = rng.choice(size, count, p=shares / shares.sum())
+        columns[f"c{j}"] = np.array([f"level {k}" for k in range(size)])[codes]
+        y += rng.normal(size=size)[codes]
+    frame = pl.DataFrame(columns | {"y": y.round(5)}, nan_to_null=True)
+    frame.write_csv(path := Path(_folder().name, f"{count}x{width}.csv"))
+    return path
 
 
-def squared_error(problem: tuple[Path, np.ndarray], answer: dict[str, Any]) -> float:
-    mix = np.r_[list(answer["coefficients"].values()), -1, answer["intercept"]]
-    return mix @ problem[1] @ mix
+def squared_error(file: Path, answer: dict[str, Any]) -> float:
+    columns = pl.read_csv(file).with_columns(pl.col(pl.Float64).fill_null(strategy="mean"))
+    residual = columns["y"].to_numpy() - answer["intercept"]
+    for feature, coefficient in answer["coefficients"].items():
+        name, _, level = feature.partition("=")
+        residual -= coefficient * (columns[name] == level if level else columns[name]).to_numpy()
+    return np.mean(residual**2)
 
 
 def _run(command: list[Any], unit: str) -> Measured:
@@ -85,22 +100,23 @@ def _run(command: list[Any], unit: str) -> Measured:
     return Measured(answer, seconds if unit == "s" else megabytes, usage.ru_utime + usage.ru_stime)
 
 
-def with_subgrad(problem: tuple, tol: None, unit: str) -> Measured:
-    return _run([*SUBGRAD, "fit", problem[0], "--target", "y", "--json"], unit)
+def with_subgrad(file: Path, tol: None, unit: str) -> Measured:
+    return _run([*SUBGRAD, "fit", file, "--target", "y", "--json"], unit)
 
 
-def with_script(problem: tuple, tol: None, unit: str, engine: str) -> Measured:
-    return _run([sys.executable, "-c", SCRIPT, problem[0], engine], unit)
+def with_script(file: Path, tol: None, unit: str, engine: str) -> Measured:
+    return _run([sys.executable, "-c", SCRIPT, file, engine], unit)
 
 
-def race(name: str, unit: str) -> Race:
+def race(name: str, unit: str, count: int, width: int, levels: tuple[int, ...] = ()) -> Race:
     script = partial(with_script, unit=unit)
     engines = [{"engine": "pyarrow"}, {"engine": "c"}]
     contenders = [
         Contender("subgrad fit", partial(with_subgrad, unit=unit), startup=90),
         Contender("scikit-learn and pandas", script, settings=engines),
     ]
-    return Race(name, million_rows, squared_error, contenders, accuracy=1e-3, unit=unit, limit=60)
+    load = partial(table, count, width, levels)
+    return Race(name, load, squared_error, contenders, accuracy=1e-3, unit=unit, limit=60)
 
 
 def seconds(*arguments: Any) -> Any:
@@ -112,8 +128,10 @@ SUITE = Suite(
     "The command line",
     NOTES,
     [
-        race("Million-row CSV to cross-validated Lasso", "s"),
-        race("The same, peak memory", "MB"),
+        race("Million-row CSV to cross-validated Lasso", "s", 1_000_000, 20),
+        race("The same, peak memory", "MB", 1_000_000, 20),
+        race("Mixed CSV, 500,000 rows", "s", 500_000, 12, (5, 12, 40)),
+        race("Mixed CSV, 20,000 rows", "s", 20_000, 12, (5, 12, 40)),
         Measurement("`subgrad --help`", seconds("--help"), at_most=0.3),
         Measurement(
             "`subgrad fit` on the wine table",

@@ -48,8 +48,7 @@ def _subgrad(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line. The library reports bad input as `ValueError` or `OSError`."""
-    owns_process = arguments is None
-    if owns_process:
+    if arguments is None:  # A program that calls us keeps its own settings.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)
     try:
@@ -57,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.simplefilter("default", UserWarning)
             once = functools.cache(tell)  # Each fold may raise the same warning.
             warnings.showwarning = lambda message, *_: once(f"Warning: {message}")
-            app(arguments, prog_name="subgrad", obj=owns_process)
+            app(arguments, prog_name="subgrad")
     except (ValueError, OSError) as error:
         if isinstance(error, OSError) and error.filename:
             tell(f"Error: {error.filename}: {error.strerror}")

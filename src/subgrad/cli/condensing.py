@@ -59,7 +59,7 @@ class CondensedFolds:
         return with_columns(self._X, columns), self._y, self._weights
 
     def _condense(self, test: Array, means: dict[int, float]) -> tuple[Array, Array]:
-        data, columns = self._folds.data, {}
+        data, columns = self._folds.data, dict[int, Array]()
         for mark, (j, values) in enumerate(self._relearner.gapped.items(), data.X.shape[1]):
             columns |= {j: filled(values[test], means[j]), mark: np.isnan(values[test])}
         X = data.X[test] if sparse.issparse(data.X) else data.X.T.take(test, axis=1).T

@@ -1,7 +1,6 @@
 """`subgrad fit`: from a table to a checked model."""
 
 import json
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +19,6 @@ Columns = list[str] | None
 
 
 def fit(
-    context: typer.Context,
     file: File,
     target: Annotated[
         str | None, option("COLUMN", "The column to predict.", "--target", "-t")
@@ -121,8 +119,7 @@ def fit(
         if scheduler or file_options.names_many_files(file):
             data = prepare_files(file, target, weights, settings, selection, bool(scheduler))
         else:
-            owns_process = context.obj  # A program that calls us keeps its imports to itself.
-            with loading_solvers_beside(Path(file)) if owns_process else nullcontext():
+            with loading_solvers_beside(Path(file)):
                 table = file_options.read(file, request, encoding, decimal, sheet)
                 data = prepare(table, target, weights, settings.classify, selection)
                 del table  # The fit can use its memory.

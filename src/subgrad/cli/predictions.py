@@ -56,9 +56,8 @@ def prediction_frame(
             raise ValueError(
                 f"Cannot keep {quoted(column.name)}: the output has that name already."
             )
-    return pl.DataFrame(
-        [*kept, *(pl.Series(*column) for column in columns.items())]
-    ), count_replaced(replaced)
+    frame = pl.DataFrame([*kept, *(pl.Series(*column) for column in columns.items())])
+    return frame, count_replaced(replaced)
 
 
 def csv_chunks(frame: pl.DataFrame, header: bool = True) -> Iterator[bytes]:

@@ -1,6 +1,5 @@
 """What the subcommands share: exit codes, safe printing and checks of output paths."""
 
-import glob
 import os
 import sys
 import unicodedata
@@ -46,7 +45,7 @@ def tell(message: str) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace another file."""
-    taken = {identity for name in inputs for identity in _files_behind(str(name))}
+    taken = set(map(_input_identity, inputs))
     for path in filter(None, outputs):
         if _identity(path) in taken:
             raise ValueError(f"{path} is named twice; writing it would overwrite the other use.")
@@ -67,12 +66,10 @@ def _identity(path: Path) -> object:
     return os.path.realpath(path)
 
 
-def _files_behind(name: str) -> list[object]:
-    """The identities of what an input stands for: a file, a pattern's or a folder's, or a pipe."""
+def _input_identity(name: str | Path) -> object:
+    """Standard input may be a file too, as after `< table.csv`."""
     if name == "-":
-        with suppress(OSError):  # Standard input may be no file at all.
+        with suppress(OSError):
             status = os.fstat(sys.stdin.fileno())
-            return [(status.st_dev, status.st_ino)]
-    paths = [Path(name), *map(Path, glob.glob(name, recursive=True))]
-    inside = [file for path in paths if path.is_dir() for file in path.rglob("*.parquet")]
-    return [_identity(path) for path in paths + inside]
+            return status.st_dev, status.st_ino
+    return _identity(Path(name))

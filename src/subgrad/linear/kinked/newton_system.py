@@ -127,9 +127,8 @@ class ByRows:
         if not self._compliance.size:
             # Rounding errors would drive redundant free columns far out, so they are held still.
             free = np.flatnonzero(curvature[self._bordering] == 0)
-            idle = free[redundant(self._border[free])]
-            self._border = np.delete(self._border, idle, axis=0)
-            self._bordering = np.delete(self._bordering, idle)
+            self._held = free[redundant(self._border[free])]
+            self._border[self._held] = 0.0
         compliance = self._curved / np.where(self._curved, curvature[:-1], 1.0)
         if not np.array_equal(compliance, self._compliance):
             self._compliance, self._kernel = compliance, self._rows.design.row_gram(compliance)
@@ -142,6 +141,7 @@ class ByRows:
         design, aim = self._rows.design, pulls / self._stiffness
         duals = self._inner.solve(aim - design.product(self._compliance * slopes[None, :-1])[0])
         bordering = self._outer.solve(slopes[self._bordering] + self._border @ duals)
+        bordering[self._held] = 0.0
         duals -= self._responses @ bordering
         change = np.append(self._compliance * (slopes[:-1] + design.correlate(duals[None])[0]), 0.0)
         change[self._bordering] = bordering

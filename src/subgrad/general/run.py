@@ -47,7 +47,7 @@ class Run:
         self, model: Model, settings: Settings, max_iter: int, taken: int, step: float | None
     ) -> None:
         self.judge, self.max_iter = Judge(model, settings.tol), max_iter
-        self.watched = settings.record or settings.callback is not None
+        self.watched = settings.watched
         self.nit, self.tol, self.step = taken, settings.tol, step
         self.best: Verdict | None = None
         self.methods: list[str] = []

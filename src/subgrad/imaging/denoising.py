@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 import subgrad as sg
 from subgrad.functions.affine import OwnVariable
 from subgrad.result import Result
+from subgrad.threads import serial_blas
 from subgrad.vectors import number, numbers
 
 
+@serial_blas
 def denoise_tv(
     image: ArrayLike, weight: float, *, isotropic: bool = True, tol: float = 1e-4, **options: Any
 ) -> Result:

@@ -13,11 +13,14 @@ from subgrad.imaging.acquisition import Acquisition
 from subgrad.imaging.calibration import coil_maps, noise_weight
 from subgrad.operators import Coils, Wavelet
 from subgrad.result import Result
+from subgrad.threads import serial_blas
 from subgrad.vectors import number
 
 Penalty = Literal["tv", "wavelet"]
 
 
+# One threaded dot product would leave BLAS spinning on the cores that the FFTs need.
+@serial_blas
 def reconstruct_mri(
     kspace: ArrayLike,
     mask: ArrayLike | None = None,

@@ -19,8 +19,8 @@ from subgrad.threads import serial_blas
 _PATIENCE = 2000
 # A finish may cost this many times the steps so far: without one, they may never arrive.
 _FINISH_WORTH = 10
-# A product with this many entries takes a millisecond.
-_THREADED_ENTRIES = 3e6
+# A product with this many entries takes several times as long as waking a thread.
+_THREADED_ENTRIES = 5e5
 
 
 def drive_or_hand_over(

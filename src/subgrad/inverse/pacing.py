@@ -29,7 +29,7 @@ def rounds(length: int, settings: Settings) -> Iterator[tuple[int, int]]:
         yield steps, taken + steps
 
 
-def rebalance(wants_more: float, wants_less: float, round_number: int) -> float:
+def rebalance(wants_more: float, wants_less: float, round_number: float) -> float:
     """A factor for a step, from the error that a larger one reduces and the one that it raises."""
     if not (wants_more > 0 or wants_less > 0):
         return 1.0

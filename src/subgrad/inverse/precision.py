@@ -10,7 +10,7 @@ import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.inverse.pacing import relative_gap
-from subgrad.methods.driver import State
+from subgrad.methods.driver import Settings, State
 from subgrad.vectors import energy
 
 # A run this long may be held up sooner, by a large mean for instance.
@@ -19,6 +19,8 @@ _MOST_STEPS = 500
 _LEAST_WEIGHT = 1e-5
 # The squares of numbers within this range, and of their differences, fit in a float32.
 _RANGE = 1e10
+# The progress line, and whoever presses Ctrl-C, get a state this often.
+_SILENT_ROUNDS = 4
 
 
 def fits_single(x: Array, weight: float, norm: float = 1.0) -> bool:
@@ -31,6 +33,12 @@ def fits_single(x: Array, weight: float, norm: float = 1.0) -> bool:
 def outgrows_single(state: State, least_gap: float) -> bool:
     """Whether it is time for double precision: below `least_gap`, rounding holds the gap up."""
     return relative_gap(state) < least_gap or (state.nit or 0) >= _MOST_STEPS
+
+
+def needs_proof(estimate: State, settings: Settings, round_number: int) -> bool:
+    """Whether a state in single precision may be the last, or someone is waiting to see one."""
+    last = relative_gap(estimate) <= settings.tol or estimate.nit == settings.max_iter
+    return last or settings.watched or (round_number + 1) % _SILENT_ROUNDS == 0
 
 
 def cast(values: Array, single: bool) -> Array:

@@ -24,6 +24,9 @@ from subgrad.vectors import energy, length
 
 # λ falls by this factor a step; longer jumps draw in many columns that then leave again.
 _DESCENT = 0.2
+# Just past the answer, columns flock in to fit the noise. So λ stops at this share of a bound on
+# it, and at the square of that share each time that it proves too timid.
+_CAUTION = 0.9
 # Below this share of its first value, λ is lost in the rounding error of the correlations.
 _WEAKEST = 1e-15
 # A round takes on this many columns, and this many more for each one in use.
@@ -38,7 +41,7 @@ def pursuit_path(problem: Pursuit, columns_of: Callable[[Array], Any]) -> States
     """`columns_of(indices)` gives those columns of A as the rows of a dense or sparse array."""
     lasso = _Lasso(problem, columns_of)
     strength = strongest = too_strong = abs(lasso.correlations).max()
-    too_weak, residual, nit = 0.0, problem.b, 0
+    too_weak, residual, nit, caution = 0.0, problem.b, 0, _CAUTION
     while strength > _WEAKEST * strongest and too_weak < too_strong * (1 - _ACCURACY):
         if not too_weak < strength < too_strong:
             strength = math.sqrt(too_weak * too_strong) or _DESCENT * too_strong
@@ -53,7 +56,10 @@ def pursuit_path(problem: Pursuit, columns_of: Callable[[Array], Any]) -> States
             too_strong = strength
         else:
             too_weak = strength
-        strength = max(crossing, _DESCENT * strength)
+        # The residual falls no faster than λ, so the answer lies at or below this.
+        greatest = strength * min(problem.noise / (length(lasso.residual) or 1.0), 1.0)
+        strength = max(crossing, _DESCENT * strength, caution * greatest)
+        caution *= caution if strength == caution * greatest else 1.0
     return problem.refutation(residual, lasso.norm_bounds())
 
 
@@ -66,7 +72,7 @@ class _Line(NamedTuple):
     signs: Array
 
     def keep(self, kept: Array) -> "_Line":
-        gram = self.gram[np.ix_(kept, kept)]
+        gram = self.gram[kept][:, kept]
         return _Line(self.indices[kept], self.columns[kept], gram, self.signs[kept])
 
     def solve(self, b: Array) -> tuple[Array, Array]:
@@ -108,6 +114,7 @@ class _Lasso:
         self.correlations = problem.A.adjoint(self.residual)
         self.indices, self.entries = np.empty(0, np.intp), np.empty(0)
         self.columns: Any = None
+        self.store = np.empty((0, 0))  # Dense columns, with room for more.
         self.gram, self.active_set = np.empty((0, 0)), ActiveSet()
 
     def solve(self, strength: float) -> None:
@@ -147,8 +154,14 @@ class _Lasso:
         if new.size == 0:
             return False
         old, size, columns = len(self.indices), len(self.indices) + new.size, self.columns_of(new)
-        stack = sparse.vstack if sparse.issparse(columns) else np.vstack
-        self.columns = stack([self.columns, columns]) if old else columns
+        if sparse.issparse(columns):
+            self.columns = sparse.vstack([self.columns, columns]) if old else columns
+        else:
+            if size > len(self.store):
+                self.store = np.empty((2 * size, columns.shape[1]))
+                self.store[:old] = self.columns if old else 0.0
+            self.store[old:size] = columns
+            self.columns = self.store[:size]
         self.indices = np.append(self.indices, new)
         self.entries = np.append(self.entries, np.zeros(new.size))
         if size > len(self.gram):

@@ -82,12 +82,12 @@ def _step(problem: Pursuit, old: _Point, reach: float, balance: float) -> tuple[
     if cut := reach / balance * problem.noise:
         y *= 1 - cut / max(length(y), cut)
     correlations = problem.A.adjoint(y)
-    trial = _GROWTH * reach
+    trial, x = _GROWTH * reach, np.empty_like(old.x)
     while True:
-        x = old.correlations - correlations
-        x *= trial / reach
-        x -= correlations
-        shrink(old.x, x, trial * balance, 1.0, out=x)
+        pull = old.correlations - correlations
+        pull *= trial / reach
+        pull -= correlations
+        shrink(old.x, pull, trial * balance, 1.0, out=x)
         fitted = problem.A.apply(x)
         moved, gained = energy(x - old.x), energy(fitted - old.fitted)
         if not trial**2 * gained > moved > 0:

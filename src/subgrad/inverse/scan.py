@@ -1,14 +1,12 @@
 """A Cartesian scan as the solvers want it: `Fourier @ Coils` without the idle work."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import fft
 
 from subgrad.arrays import Array
 from subgrad.compiled import kernel
 from subgrad.operators import Coils, Fourier, Operator
-from subgrad.threads import split
+from subgrad.threads import split, split_sum
 
 # An FFT costs about as much as streaming its array this many times.
 _FFT_WORK = 20
@@ -55,7 +53,7 @@ class Scan(Operator):
         # Each thread makes few, long calls: passing the GIL back and forth is slow.
         def measure(start: int, stop: int) -> None:
             images = np.multiply(maps[start:stop], pixels, out=room[start:stop])
-            spectra = self._transform(fft.fftn, images)
+            spectra = self._transform(images)
             spectra.take(self._sampled, axis=1, out=samples[start:stop], mode="clip")
 
         split(measure, len(maps), _FFT_WORK * maps.size)
@@ -65,20 +63,21 @@ class Scan(Operator):
         if y.shape != self.output_shape:
             return np.array([self.apply_adjoint(one) for one in y])
         maps, room = self._in_precision_of(y)
-        samples = np.ascontiguousarray(y, maps.dtype)
+        # Conjugating the few samples and the one image spares conjugating every map.
+        samples = np.ascontiguousarray(y.conj(), maps.dtype)
 
         def combine(start: int, stop: int) -> Array:
             _spread(samples[start:stop], self._sampled, room[start:stop])
-            images = self._transform(fft.ifftn, room[start:stop])
-            _sum_into_first(maps[start:stop], images)
-            return images[0]
+            images = self._transform(room[start:stop])
+            images *= maps[start:stop]
+            return images.sum(axis=0)
 
-        first, *others = split(combine, len(maps), _FFT_WORK * maps.size)
-        return (sum(others, first) if others else first.copy()).reshape(self.input_shape)
+        image = split_sum(combine, len(maps), _FFT_WORK * maps.size)
+        return np.conjugate(image, out=image).reshape(self.input_shape)
 
-    def _transform(self, transform: Callable[..., Array], rows: Array) -> Array:
+    def _transform(self, rows: Array) -> Array:
         stack, axes = rows.reshape(-1, *self.input_shape), [axis + 1 for axis in self._axes]
-        return transform(stack, axes=axes, norm="ortho", overwrite_x=True).reshape(rows.shape)
+        return fft.fftn(stack, axes=axes, norm="ortho", overwrite_x=True).reshape(rows.shape)
 
     def _in_precision_of(self, values: Array) -> tuple[Array, Array]:
         """The maps as rows, and room to work: fresh pages would cost as much as the FFT."""
@@ -96,13 +95,3 @@ def _spread(samples: Array, places: Array, spectra: Array) -> None:
             spectra[coil, i] = 0
         for i in range(len(places)):
             spectra[coil, places[i]] = samples[coil, i]
-
-
-@kernel
-def _sum_into_first(maps: Array, images: Array) -> None:
-    total = images[0]
-    for i in range(len(total)):
-        total[i] *= maps[0, i].conjugate()
-    for coil in range(1, len(maps)):
-        for i in range(len(total)):
-            total[i] += maps[coil, i].conjugate() * images[coil, i]

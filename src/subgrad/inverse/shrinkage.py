@@ -18,13 +18,13 @@ from subgrad.compiled import kernel
 from subgrad.general import RELAXATION
 from subgrad.inverse.misfit import Misfit
 from subgrad.inverse.pacing import rebalance, rounds
-from subgrad.inverse.precision import cast, fits_single, outgrows_single
+from subgrad.inverse.precision import cast, fits_single, needs_proof, outgrows_single
 from subgrad.inverse.variation import square
 from subgrad.methods.driver import Settings, State, States
 from subgrad.vectors import energy
 
-# A certificate costs about two steps, and this many steps let a change of τ take effect.
-_ROUND = 10
+# The gap is looked at this often. A change of τ takes twice as long to tell, so it goes half way.
+_ROUND, _PACE = 5, 0.5
 # The first threshold, as a share of the typical entry.
 _FIRST_THRESHOLD = 0.1
 # A larger τ makes y feasible sooner, and a smaller one fits x to the data sooner.
@@ -43,23 +43,27 @@ def sparse_least_squares(
 
     single = fits_single(x, weight, norm)
     step = _FIRST_THRESHOLD * (math.sqrt(energy(x) / x.size) or 1.0) / weight
+    x = cast(x if start is None else start, single)
+    residual = misfit.apply(x) - cast(misfit.target, single)
     if start is None:
-        point = _Point(x, misfit.apply(x) - misfit.target, 0 * misfit.target, 0 * x)
+        point = _Point(x, residual, 0 * residual, 0 * x)
     else:
-        residual = misfit.apply(start) - misfit.target
-        point = _Point(start, residual, residual, misfit.adjoint(residual))
+        point = _Point(x, residual, residual.copy(), misfit.adjoint(residual))
     for number, (steps, nit) in enumerate(rounds(_ROUND, settings)):
-        point = _Point(*(cast(part, single) for part in point))
-        x, y = _advance(misfit, weight, point, step, steps)
-        x, y = cast(x, single=False), cast(y, single=False)
-        point = _Point(x, misfit.apply(x) - misfit.target, y, misfit.adjoint(y))
-        state = _certify(misfit, weight, point, nit)
-        yield state
-        single &= not outgrows_single(state, _SINGLE_GAP)
+        new = _advance(misfit, weight, point, step, steps)
+        state = _certify(misfit, weight, new, nit)
+        if not single:
+            yield state
+        elif outgrows_single(state, _SINGLE_GAP):
+            single, point = False, _in_double(misfit, new)
+            yield (state := _certify(misfit, weight, point, nit))
+            point = point._replace(x=point.x.copy())
+        elif needs_proof(state, settings, number):
+            yield _certify(misfit, weight, _in_double(misfit, new), nit)
         # This part of the gap is quadratic in the error and the rest is linear, hence the root.
-        mismatch = energy(point.residual - y) / 2
+        mismatch = energy(new.residual - new.y) / 2
         worth = _MISMATCH_WORTH * math.sqrt(mismatch) * math.sqrt(state.fun)
-        step *= rebalance(state.fun - state.lower_bound - mismatch, worth, number)
+        step *= rebalance(state.fun - state.lower_bound - mismatch, worth, number / 2) ** _PACE
     return None
 
 
@@ -72,21 +76,24 @@ class _Point(NamedTuple):
     pull: Array
 
 
-def _advance(
-    misfit: Misfit, weight: float, point: _Point, step: float, steps: int
-) -> tuple[Array, Array]:
-    """x and y after some steps, which overwrite `point`. The last is plain, so x has its zeros."""
+def _advance(misfit: Misfit, weight: float, point: _Point, step: float, steps: int) -> _Point:
+    """Move `point` in place. The last step is returned before relaxing, with its zeros."""
     dual_step = float(1 / (step * misfit.operator.norm_bound**2))
     b, number = misfit.target.astype(point.y.dtype), point.x.real.dtype.type
     x = np.empty_like(point.x)
-    for left in reversed(range(steps)):
+    for _ in range(steps):
         shrink(point.x.ravel(), point.pull.ravel(), number(step), number(weight), x.ravel())
         residual = misfit.apply(x) - b
         y = (point.y + dual_step * (2 * residual - point.residual)) / (1 + dual_step)
-        if left:
-            for old, new in zip(point, (x, residual, y, misfit.adjoint(y)), strict=True):
-                _relax(old.ravel().view(number), new.ravel().view(number), number(RELAXATION))
-    return x, y
+        after = _Point(x, residual, y, misfit.adjoint(y))
+        for old, new in zip(point, after, strict=True):
+            _relax(old.ravel().view(number), new.ravel().view(number), number(RELAXATION))
+    return after
+
+
+def _in_double(misfit: Misfit, point: _Point) -> _Point:
+    x, y = cast(point.x, single=False), cast(point.y, single=False)
+    return _Point(x, misfit.apply(x) - misfit.target, y, misfit.adjoint(y))
 
 
 def _certify(misfit: Misfit, weight: float, point: _Point, nit: int) -> State:

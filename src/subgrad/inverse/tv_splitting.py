@@ -76,7 +76,8 @@ def tv_splitting(
         y, balanced = repair.balance(y, exact)
         bound, field = repair.bound(y, balanced)
         # A larger ρ closes the slack, which says how good x is, and a smaller one the rest.
-        penalty *= rebalance(iteration.slack_worth * slack, fun - bound - slack, number)
+        factor = rebalance(iteration.slack_worth * slack, fun - bound - slack, number)
+        penalty *= factor**iteration.pace
         penalty = max(penalty, _LEAST_PENALTY * first_penalty)
         if slack < settings.tol * fun < fun - bound < _TRIMMING_REACH * settings.tol * fun:
             bound, field = repair.bound(y, repair.trim(balanced))
@@ -113,6 +114,7 @@ class _Diagonal:
 
     round_length = 20  # A certificate costs about eight steps.
     slack_worth = 15.0  # Reaches the proof in the fewest steps, on brains and phantoms alike.
+    pace = 1.0
 
     def __init__(
         self, misfit: Misfit, variation: Variation, x: Array, curvature: Array, periodic: bool
@@ -168,7 +170,7 @@ class _Nested:
 
     round_length = 10  # A certificate costs about one step.
     slack_worth = 100.0  # Higher than above, since ρ has no hold on the error in y.
-
+    pace = 1.7  # The power of each change of a step. Runs are short, so the balance must come soon.
     cautious = False
 
     def __init__(
@@ -195,12 +197,12 @@ class _Nested:
         (old_x, old_y), self.settled = self.settled, (self.x.copy(), self.y.copy())
         moved_x = math.sqrt(energy(self.x - old_x)) * self.misfit.operator.norm_bound
         moved_y = math.sqrt(energy(self.y - old_y))
-        self.data_step *= rebalance(moved_y, self.data_step * moved_x, round_number)
+        self.data_step *= rebalance(moved_y, self.data_step * moved_x, round_number) ** self.pace
         return self.settled
 
     def damp(self, round_number: int) -> None:
         """Raise σ, the rate at which swings die down. While they last, `settle` lets it drift."""
-        self.data_step *= rebalance(1.0, 0.0, round_number)
+        self.data_step *= rebalance(1.0, 0.0, round_number) ** self.pace
 
     def _denoise(self, penalty: float, steps: int) -> None:
         curvature = self.data_step * self.power

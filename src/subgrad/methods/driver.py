@@ -98,6 +98,11 @@ class Settings:
         if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
             raise ValueError(f"max_iter must be an integer, at least 0; got {limit!r}.")
 
+    @property
+    def watched(self) -> bool:
+        """Whether the caller sees every state."""
+        return self.record or self.callback is not None
+
 
 def drive(
     states: States,

@@ -67,8 +67,7 @@ def _states(
     yield State(x, problem.objective.value(x) if x.any() else problem.objective.at_origin)
     own_tol = tol = settings.tol
     # Unless someone watches them, the steps for a kinked loss are only counted.
-    is_watched = settings.record or settings.callback is not None
-    is_counted, taken = not (is_watched or compiled.loss.is_smooth), 0
+    is_counted, taken = not (settings.watched or compiled.loss.is_smooth), 0
     while True:
         start = None
         if problem.x0 is not None or own_tol < tol:
@@ -77,7 +76,7 @@ def _states(
             start = linear.warm_start(compiled, coefs[None], np.full(1, intercept))
         left = settings.max_iter - taken if is_counted and settings.max_iter else None
         strengths = np.full(1, 1 / total)
-        for iterate in linear.iterates(compiled, strengths, start, own_tol, left, is_watched):
+        for iterate in linear.iterates(compiled, strengths, start, own_tol, left, settings.watched):
             x, fun = point(iterate), total * iterate.objective + model.constant
             gap = total * iterate.gap
             state = State(x, fun, fun - gap, rounding=ROUNDING * abs(model.constant))

@@ -58,7 +58,7 @@ def solve(
     max_iter = settings.max_iter
     if max_iter is None:
         max_iter = max(_DEFAULT_PASSES * batches.per_pass, _FEWEST_DEFAULT_STEPS)
-    every = 1 if settings.record or settings.callback else batches.per_pass
+    every = 1 if settings.watched else batches.per_pass
 
     def states() -> States:
         yield State(x, problem.objective.value(x))

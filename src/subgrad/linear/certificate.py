@@ -29,8 +29,9 @@ FEASIBLE = 256 * EPS
 # Scores are trusted to this part of the size of their terms, but terms far beyond y are a
 # solver's fault and excuse nothing.
 _SCORE_ERROR, _LARGEST_CANCELLATION = 16 * EPS, 1e4
-# One Newton step is exact but for rounding and clipping, which the others mend.
-_CORRECTIONS = 4
+# The ridge of each Newton step. One is exact but for rounding and clipping, which the others mend.
+# With none, a column that depends on others inherits the sum of their errors; a little shares them.
+_CORRECTION_RIDGES = 0.0, 0.0, 0.0, 1e-10, 1e-10
 # Conjugate gradients need about this many iterations to reach rounding level.
 _CORRECTION_SWEEPS = 2000
 
@@ -142,7 +143,7 @@ def _meet_equations(
 
     sums = own = _dual_sums(problem, dual, strengths)
     models: dict[int, tuple[QuadraticModel, Array, Penalty]] = {}
-    for _ in range(_CORRECTIONS):
+    for ridge in _CORRECTION_RIDGES:
         residuals, errors = (sums.slopes - targets) * pinned, FEASIBLE * sums.norms[:, None]
         unmet = (np.abs(residuals) > errors * problem.spreads).any(axis=1)
         unmet |= (np.abs(sums.imbalances) > errors).any(axis=1) & pinned.any(axis=1)
@@ -158,7 +159,7 @@ def _meet_equations(
             slopes = model.eliminate_intercepts(residuals[b, chosen], sums.imbalances[b])
             noise = 4 * EPS * sums.norms[b]
             precision = Precision(1e-8, 0.0, noise, _CORRECTION_SWEEPS // 2, needs_slopes=False)
-            model.minimise(freedom, 1.0, change, slopes, precision)
+            model.minimise(freedom, ridge, change, slopes, precision)
             step.coefs[b, chosen] += change
             step.intercepts[b] += model.intercept_step(change, sums.imbalances[b])
         dual = DualPoint(point, step)
@@ -169,20 +170,24 @@ def _meet_equations(
 def _correction_model(
     problem: Problem, point: Point, index: int, pinned: Array
 ) -> tuple[QuadraticModel, Array, Penalty]:
-    """A model on the pinned columns, its coordinates, and a penalty that frees the pinned ones."""
+    """A model on the pinned columns, its coordinates, and a ridge that lets only them move."""
     data, outputs = problem.data, problem.loss.outputs
     columns = np.flatnonzero(pinned.any(axis=0))
     if 2 * columns.size > data.shape[1] and data.shape[0] > 4 * data.shape[1]:
         columns = np.arange(data.shape[1])  # cheaper than a copy of most of a tall X
     reach = np.where(pinned[:, columns], np.inf, 0.0)
-    freedom = Penalty.build(columns.size, outputs, lower=-reach, upper=reach)
+    freedom = partial(Penalty.build, columns.size, outputs, lower=-reach, upper=reach)
     model = quadratic_model(
         data,
         partial(_leeway_of_one, problem.loss, point, index),
-        gram_price_in_sweeps(data, freedom, columns.size) <= _CORRECTION_SWEEPS,
+        gram_price_in_sweeps(data, freedom(), columns.size) <= _CORRECTION_SWEEPS,
         None if columns.size == data.shape[1] else columns,
     )
-    return model, problem.penalty.coordinates(columns), freedom
+    return (
+        model,
+        problem.penalty.coordinates(columns),
+        freedom(l2=model.diagonal.reshape(reach.shape)),
+    )
 
 
 def _leeway(loss: Loss, point: Point, rows: Rows) -> Curvature:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from reference import assert_solved
+from reference import Reference, assert_solved
 from scipy.signal import lfilter
+from sklearn.base import clone
 
 import subgrad as sg
 
@@ -154,3 +155,21 @@ class TestHuberRegression:
     def test_nearly_every_residual_in_the_linear_part(self, rng):
         X, y = regression(rng, 150, 8)
         assert_solved(sg.HuberRegression(delta=1.35, alpha=0.01), X, 3e5 + 4e4 * y)
+
+
+@pytest.mark.parametrize("degree", [8, 12, 14])
+@pytest.mark.parametrize(
+    "model", [sg.Lasso(0), sg.HuberRegression(delta=0.1, alpha=0)], ids=["squared", "Huber"]
+)
+def test_raw_powers_fit_as_well_as_orthogonal_polynomials(model, degree):
+    rng = np.random.default_rng(degree)
+    t = rng.random(300)
+    y = np.sin(9 * t) + 0.1 * rng.normal(size=t.size)
+    model = clone(model).set_params(tol=1e-4)
+    optimum = Reference(
+        model, np.polynomial.legendre.legvander(2 * t - 1, degree)[:, 1:], y
+    ).optimum()
+    result = model.fit(t[:, None] ** np.arange(1, degree + 1), y).result_
+    assert result.status == "optimal"
+    assert result.lower_bound <= optimum * (1 + 1e-9)
+    assert result.fun == pytest.approx(optimum, rel=1e-4)

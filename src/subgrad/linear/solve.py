@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from subgrad.arrays import Array
-from subgrad.linear import kinked, moments
+from subgrad.linear import kinked, moments, whitening
 from subgrad.linear.data import Point
 from subgrad.linear.iterate import Iterate
 from subgrad.linear.problem import Problem
@@ -119,21 +119,35 @@ def iterates(
         null, settled = _null_point(problem)
         start = null if settled else None
     start = problem.starting_point() if start is None else start
-    max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
     if not (ascends or moments.pays_off(problem, len(strengths))):
-        yield from iterate_smooth(problem, strengths, start, tol, max_steps)
+        yield from _iterate_rows(problem, strengths, start, tol, max_steps)
         return
     shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
     unproved = np.ones(len(strengths), bool)
-    for iterate in shortcut(problem, strengths, start, tol, max_steps):
+    for iterate in shortcut(problem, strengths, start, tol, _limit(max_steps)):
         if iterate.status:
             unproved[iterate.place] = False
             yield iterate
         elif iterate.place == unproved.argmax():
             start = Point(iterate.coefs[None], iterate.intercepts[None])
     if (places := np.flatnonzero(unproved)).size:
-        for iterate in iterate_smooth(problem, strengths[places], start, tol, max_steps):
+        for iterate in _iterate_rows(problem, strengths[places], start, tol, max_steps):
             yield iterate._replace(place=places[iterate.place])
+
+
+def _iterate_rows(
+    problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int | None
+) -> Iterator[Iterate]:
+    """The smooth engine, with a second try for each strength that it gives up on."""
+    for iterate in iterate_smooth(problem, strengths, start, tol, _limit(max_steps)):
+        if iterate.status in ("stalled", "max_iter"):
+            budget = DEFAULT_MAX_STEPS if max_steps is None else max_steps - iterate.steps
+            iterate = whitening.retry(problem, strengths[iterate.place], iterate, tol, budget)
+        yield iterate
+
+
+def _limit(max_steps: int | None) -> int:
+    return DEFAULT_MAX_STEPS if max_steps is None else max_steps
 
 
 def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:

@@ -30,7 +30,7 @@ _BATCH, _BATCH_IF_WHOLE, _LOOKAHEAD = 8, 100, 0.6
 # The vectors of a round may hold this many numbers, or this part of X if that is more.
 _BATCH_ENTRIES, _BATCH_SHARE = 800_000, 1 / 16
 # Lead-in strengths fall by this factor.
-_LEAD_IN = 0.35
+_LEAD_IN = 0.15
 # After a fall by more than this factor the working set is far from complete, and is solved to
 # this accuracy only, until a round adds less than this part to it.
 _JUMP, _LOOSE, _MOSTLY_COMPLETE = 0.75, 0.15, 0.25

@@ -18,7 +18,11 @@ _LARGE = 4_000_000
 # one at a point that still lacks columns.
 _FORECAST_NEAR, _NEAR = 0.99, 0.9
 # A round takes on at most this many columns, plus this many for each one in use.
-_GROWTH, _GROWTH_PER_USED = 80, 2.0
+_GROWTH, _GROWTH_PER_USED = 100, 3.0
+# A set is crowded from this many columns, and this many for each one in use. Then it starts again
+# with this many spare ones for each.
+_CROWDED, _CROWDED_PER_USED, _SPARE = 1000.0, 3.0, 0.7
+_RELAX = 1.3
 # A column whose slope at the start is this many times its kink will very likely enter.
 _FAR_BELOW = 30.0
 # Columns that already violate come before any forecast.
@@ -34,14 +38,11 @@ class WorkingSet:
         self._problem, self.subproblem = problem, subproblem
         self._columns = np.empty(0, np.int64)
         self.coordinates: Array | slice = self._columns
-        self.is_whole = False
+        self.is_whole, self._crowded = False, _CROWDED
         if least_strength == 0 or self._is_small():
             self._take_all()
         else:
-            # A group's norm has no kink once any of it is away from 0.
-            penalty = problem.penalty
-            kept = (penalty.kink_sizes == 0) | (coefs != 0) | (penalty.stiffness(coefs) > 0)
-            self._take(np.flatnonzero(kept.reshape(problem.loss.outputs, -1).any(axis=0)))
+            self._take(np.flatnonzero(self._needed([coefs])))
 
     @property
     def size(self) -> int:
@@ -74,14 +75,13 @@ class WorkingSet:
             np.maximum(
                 urgency, np.where(violation > 1, _PRIORITY, 1 / _NEAR) * violation, out=urgency
             )
-        urgency[self._columns] = 0.0
-        wanted = np.flatnonzero(urgency > 1)
         used = np.count_nonzero(last.coefs) / penalty.outputs
-        room = int(_GROWTH + _GROWTH_PER_USED * used)
-        if wanted.size > room:
-            # The columns of a group are equally urgent, so a threshold keeps them together.
-            wanted = wanted[urgency[wanted] >= np.partition(urgency[wanted], -room)[-room]]
-        if wanted.size:
+        outside = urgency.copy()
+        outside[self._columns] = 0.0
+        wanted = _most_urgent(outside, 1.0, _GROWTH + _GROWTH_PER_USED * used)
+        if wanted.size and self.size + wanted.size > max(self._crowded, _CROWDED_PER_USED * used):
+            self._start_again(urgency, [point.coefs for point in unfinished + trail[-2:]])
+        elif wanted.size:
             self._take(wanted)
         return wanted.size
 
@@ -96,6 +96,20 @@ class WorkingSet:
         return Point(
             coefs, point.intercepts, rows.scores(point) if isinstance(rows, Rows) else None
         )
+
+    def _needed(self, points: list[Array]) -> Array:
+        """Which columns have no kink to rest on, or are in use, alone or in a group."""
+        penalty = self._problem.penalty
+        sizes = np.abs(points).max(axis=0)
+        kept = (penalty.kink_sizes == 0) | (sizes != 0) | (penalty.stiffness(sizes) > 0)
+        return kept.reshape(penalty.outputs, -1).any(axis=0)
+
+    def _start_again(self, urgency: Array, points: list[Array]) -> None:
+        """Shed the idle columns, but for the most urgent. Each time takes a larger crowd."""
+        needed = self._needed(points)
+        spare = _most_urgent(np.where(needed, 0.0, urgency), 0.0, _GROWTH + _SPARE * needed.sum())
+        self._columns, self._crowded = self._columns[:0], _RELAX * self._crowded
+        self._take(np.concatenate([np.flatnonzero(needed), spare]))
 
     def _is_small(self) -> bool:
         data = self._problem.data
@@ -118,3 +132,11 @@ class WorkingSet:
     def _take_all(self) -> None:
         self.is_whole, self.coordinates = True, slice(None)
         self.subproblem.grow(self._problem, 0)
+
+
+def _most_urgent(urgency: Array, above: float, room: float) -> Array:
+    wanted, count = np.flatnonzero(urgency > above), int(room)
+    if wanted.size <= count:
+        return wanted
+    # The columns of a group are equally urgent, so a threshold keeps them together.
+    return wanted[urgency[wanted] >= np.partition(urgency[wanted], -count)[-count]]

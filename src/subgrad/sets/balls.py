@@ -36,8 +36,8 @@ class Ball(Set):
         return f"ball(radius={show(self.radius)}{center})"
 
     def nearest(self, z: Array) -> Array:
-        distance = length(z - self.center)
-        return z if distance <= self.radius else self.farthest(z - self.center)
+        away = z - self.center
+        return z if length(away) <= self.radius else self.farthest(away)
 
     def farthest(self, d: Array) -> Array:
         return self.center + d / (length(d) or 1.0) * self.radius

@@ -26,6 +26,8 @@ _MOST_DESCENT_STEPS = 50_000
 _STEPS_PER_TEST = 16
 # Past these dimensions corners are slow, and a cone program costs a few times these steps.
 _FEW_DIMENSIONS, _STEPS_BEFORE_CONES = 200, 400
+# Descent gets this many times its steps, once they are down to this share of the point.
+_OVERTIME, _NEARLY_SETTLED = 8, 1e-5
 _MOST_CORNERS = 3000
 
 
@@ -38,6 +40,7 @@ def in_sum(whole: Set, images: Images, z: Array, enough: Enough) -> Array:
             return _by_least_squares(boxes, z.real)
     if not all(base.simple for base, _ in images):
         return by_corners(whole, z, enough)
+    images = [_evened(base, map) for base, map in images]
     # Each part is rescaled so that the maps together have a norm of at most 1.
     norms = [len(images) ** 0.5 * map.norm_bound or 1.0 for _, map in images]
     images = [(S.times(n), A.times(1 / n)) for (S, A), n in zip(images, norms, strict=True)]
@@ -53,6 +56,15 @@ def in_sum(whole: Set, images: Images, z: Array, enough: Enough) -> Array:
     # Descent is quick unless the maps are badly conditioned; in few dimensions, corners are too.
     point, settled = _by_descent(images, z, enough, min(20 * z.size + 200, _MOST_DESCENT_STEPS))
     return point if settled else by_corners(whole, z, enough, point)
+
+
+def _evened(base: Set, map: LinearMap) -> tuple[Set, LinearMap]:
+    """The same image, with a box's rows scaled by their overlap with the others (Jacobi's way)."""
+    if not isinstance(base, Box) or map.matrix_free:
+        return base, map
+    sizes = np.sqrt(map.magnitude(map.adjoint_magnitude(np.ones(map.rows))))
+    sizes = np.where((sizes > 0) & (sizes < inf), sizes, 1.0)
+    return base.times(sizes), map.times(1 / sizes)
 
 
 def _is_conic(base: Set, map: LinearMap) -> bool:
@@ -138,12 +150,14 @@ def _by_descent(images: Images, z: Array, enough: Enough, steps: int) -> tuple[A
 
     u = ahead = np.concatenate([base.nearest(np.zeros(map.rows)) for base, map, _ in parts])
     since_restart = 0
-    for step in range(steps):
+    for step in range(_OVERTIME * steps):
         way = z - total(ahead)
         new = np.concatenate([base.nearest(ahead[at] + map.apply(way)) for base, map, at in parts])
-        settled = length(new - ahead) <= 8 * EPS * (length(z) + length(new))
-        if settled or (step % _STEPS_PER_TEST == 0 and enough(z - total(new))):
+        move, size = length(new - ahead), length(z) + length(new)
+        if move <= 8 * EPS * size or (step % _STEPS_PER_TEST == 0 and enough(z - total(new))):
             return total(new), True
+        if step and step % steps == 0 and move > _NEARLY_SETTLED * size:
+            break
         since_restart = 0 if inner(ahead - new, new - u) > 0 else since_restart + 1
         u, ahead = new, new + since_restart / (since_restart + 3) * (new - u)
     return total(u), False

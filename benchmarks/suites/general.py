@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from benchmarks.workloads import Contender, Measurement, Race, Suite, decades, ours
 
@@ -17,14 +18,15 @@ Each contender gets the arrays and builds its own expression. CVXPY's time is th
 includes its rewriting of the problem. Neighbouring columns are correlated at 0.6, the truth is
 piecewise constant and mostly zero, and penalties are a fiftieth of the weight that would give zero.
 The constrained Lasso has 20 equations and 50 inequalities; a miss of them counts against the
-objective, at a price above every multiplier. So does a miss of the supplies and demands in the
-transport problem, which HiGHS gets through SciPy's `linprog`. A sparse matrix has
-three entries a row.
+objective, at a price above every multiplier. So does a miss of the geometric program's one
+constraint, and of the supplies and demands in the transport problem, which HiGHS gets through
+SciPy's `linprog`. A sparse matrix has three entries a row.
 """
 
 
 # In units of the penalty's weight. The largest multiplier is 0.25.
 MISS_PRICE = 0.5
+GEOMETRIC_MISS_PRICE = 10
 
 
 class Data(NamedTuple):
@@ -67,7 +69,12 @@ def chebyshev_fit(m: Any, d: Data, x: Any) -> tuple[Any, list[Any]]:
     return m.norm_inf(d.A @ x - d.b), []
 
 
+def geometric_program(m: Any, d: Data, x: Any) -> tuple[Any, list[Any]]:
+    return m.log_sum_exp(d.A @ x - d.b), [m.log_sum_exp(d.inequalities @ x) <= 4]
+
+
 class Plain:
+    log_sum_exp = staticmethod(logsumexp)
     norm1 = staticmethod(partial(np.linalg.norm, ord=1))
     norm_inf = staticmethod(partial(np.linalg.norm, ord=np.inf))
     sum_squares = staticmethod(lambda r: r @ r)
@@ -75,7 +82,9 @@ class Plain:
 
 def objective(model: Callable[..., Any], d: Data, x: np.ndarray) -> float:
     value, constraints = model(Plain, d, x)
-    if constraints:
+    if model is geometric_program:
+        value += max(logsumexp(d.inequalities @ x) - 4, 0) * GEOMETRIC_MISS_PRICE
+    elif constraints:
         miss = np.abs(d.equations @ x).sum() + np.maximum(d.inequalities @ x - 1, 0).sum()
         value += MISS_PRICE * d.weight * miss
     return float(value)
@@ -177,6 +186,7 @@ SUITE = Suite(
         race(fused_lasso, 200, 3000),
         race(constrained_lasso, 1500, 1000),
         race(chebyshev_fit, 1500, 1000),
+        race(geometric_program, 300, 100),
         transport(120, 150),
         Measurement(
             "Random models solved and checked", random_models_passed, "of 200", at_least=200

@@ -16,7 +16,15 @@ from scipy import sparse
 from subgrad.arrays import Array
 from subgrad.general.matrix import Matrix, scale_rows
 from subgrad.general.metric import Metric
-from subgrad.general.pattern import MOST_ENTRIES, SHIFTS, SPARSE_ENTRY, Pattern, cholesky, pairs
+from subgrad.general.pattern import (
+    MOST_ENTRIES,
+    SHIFTS,
+    SPARSE_ENTRY,
+    TRIFLE,
+    Pattern,
+    cholesky,
+    pairs,
+)
 from subgrad.general.row_space import RowSpace
 from subgrad.general.systems import Border, Bordered, System, border_shift, positive
 from subgrad.threads import split_sum
@@ -25,8 +33,6 @@ from subgrad.threads import split_sum
 _FLOPS_PER_NUMBER = 50
 # For less work than this, asking for the other cores, which loads Numba, is not worth while.
 _ONE_CORE = 4e6
-# Below this many flops, looking for something better than a dense factorisation takes longer.
-_TRIFLE = 3e7
 # Dense rows are weighted this many entries at a time, which spares a copy of them all.
 _CHUNK = 2**21
 # Up to this many bends take a product each, which is quicker than building sparse matrices.
@@ -82,7 +88,7 @@ class Direct:
         dense_cost = (len(matrix.dense) + self.long.size + size / 3) * size**2
         dense_cost = dense_cost if size**2 <= MOST_ENTRIES else math.inf
         sparse_cost = math.inf
-        if dense_cost > _TRIFLE and border < size and border * size <= MOST_ENTRIES:
+        if dense_cost > TRIFLE and border < size and border * size <= MOST_ENTRIES:
             self.pattern = Pattern(matrix.rest[self.light])
             sparse_cost = self.pattern.cost + border * (self.pattern.solve_cost + 2 * border * size)
         self.bordered = sparse_cost < dense_cost

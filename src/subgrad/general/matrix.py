@@ -14,7 +14,7 @@ from subgrad.arrays import Array
 from subgrad.maps import LinearMap
 
 # Up to this many entries, a dense product takes less time than a call into scipy.sparse.
-SMALL = 20_000
+SMALL = 50_000
 # Random products that estimate the lengths of an operator's columns, to about a fifth.
 _PROBES = 16
 # The logarithms of those estimates scatter by 0.36 when all columns are equally long.

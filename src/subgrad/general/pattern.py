@@ -20,6 +20,8 @@ _SPARSE_FLOP = 15
 SPARSE_ENTRY = 300
 # No dense array or sparse product may have more entries: 1.6 GB.
 MOST_ENTRIES = 2e8
+# Below this many flops, looking for something better than a dense factorisation takes longer.
+TRIFLE = 3e7
 # Up to this half-width, LAPACK's banded Cholesky beats a general sparse factorisation.
 _WIDEST_BAND = 32
 # Shares of the diagonal to add, until a factorisation succeeds.

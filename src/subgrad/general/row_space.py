@@ -6,12 +6,22 @@ rows give a diagonal S, and with the others U, the matrix to factorise is I + U 
 
 from __future__ import annotations
 
+from math import inf
+
 import numpy as np
 
 from subgrad.arrays import Array
 from subgrad.general.matrix import Matrix, scale_rows
 from subgrad.general.metric import Metric
-from subgrad.general.pattern import MOST_ENTRIES, SHIFTS, SPARSE_ENTRY, Pattern, cholesky, pairs
+from subgrad.general.pattern import (
+    MOST_ENTRIES,
+    SHIFTS,
+    SPARSE_ENTRY,
+    TRIFLE,
+    Pattern,
+    cholesky,
+    pairs,
+)
 from subgrad.general.systems import Border, Bordered, System, border_shift
 
 # The rows must be this much fewer than the columns, to make up for the refinement that they need.
@@ -42,9 +52,9 @@ class RowSpace:
         self.columns, self.squares = matrix.rest.indices[at], matrix.rest.data[at] ** 2
         self.U = matrix.rest[self.rows]
         self.transposed = self.U.T.tocsr()
-        self.pattern = Pattern(self.transposed)
-        self.dense = count**2 <= MOST_ENTRIES and count**3 / 3 < self.pattern.cost
-        self.cost = count**3 / 3 if self.dense else self.pattern.cost
+        self.cost, self.pattern = count**3 / 3 if count**2 <= MOST_ENTRIES else inf, None
+        if self.cost > TRIFLE and (pattern := Pattern(self.transposed)).cost <= self.cost:
+            self.cost, self.pattern = pattern.cost, pattern
         self.cost += SPARSE_ENTRY * pairs(np.diff(self.transposed.indptr))
 
     def factor(self, metric: Metric) -> System:
@@ -57,7 +67,7 @@ class RowSpace:
         diagonal += border_shift(whole, self.harmless_shift)
         images = scale_rows(1 / diagonal, transposed)
         gram = U @ images
-        if self.dense:
+        if self.pattern is None:
             gram = gram.toarray().T
             gram[np.diag_indices(roots.size)] += 1.0
             solve = cholesky(gram)

@@ -161,6 +161,7 @@ def _shortcut(run: Run, plan: Plan) -> States:
     if not run.tol or run.watched or run.steps_left < _FAIR_TRIAL:
         return None
     if plan.tiny_program:
+        # The certificate mends what is left of its errors, so it need not refine its solves.
         return (yield from _clarabel(run, plan.tiny_program, iterative_refinement_enable=False))
     if (budget := _TRIAL_SHARE * plan.finish_cost / plan.splitting_cost) < _SHORTEST_TRIAL:
         return None

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import overload, overload_method, register_jitable
 
 from subgrad import elementary
@@ -67,7 +68,9 @@ class _SharedCache(FunctionCache):
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        found = super().load_overload(signature, context)
+        # The inherited method first imports all that compiling needs, which takes 0.3 s.
+        rtsys.initialize(context)
+        found = self._load_overload(signature, context)
         return found if found and found.signature.args == tuple(signature) else None
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:

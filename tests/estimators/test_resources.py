@@ -72,3 +72,14 @@ def test_extra_memory_is_less_than_a_sparse_x(model, layout):
     y = X @ (np.arange(4000) < 10) > 0
     assert extra_memory(model, X, y) < X.data.nbytes + X.indices.nbytes
     assert model.coef_.any()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csc_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_classes_fitted_side_by_side_match_those_fitted_alone(loss, layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 120))
+    y = (X[:, :4] + rng.normal(size=(500, 4))).argmax(axis=1)
+    model = sg.LinearSVC(C=0.05, loss=loss, l1_ratio=0.5)
+    alone = sum(model.fit(layout(X), y == k).result_.fun for k in range(4))
+    assert model.fit(layout(X), y).result_.fun == pytest.approx(alone, rel=2e-6)

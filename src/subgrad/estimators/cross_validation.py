@@ -19,7 +19,7 @@ from subgrad.arrays import Array
 from subgrad.estimators.classifiers import Classifier
 from subgrad.estimators.dispatch import ScoredByR2
 from subgrad.estimators.folds import Folds, split_rows
-from subgrad.estimators.model import LinearModel
+from subgrad.estimators.model import LinearModel, fits_side_by_side
 from subgrad.estimators.options import Options
 from subgrad.estimators.path import RegularizationPath, fresh_model, path_values
 from subgrad.estimators.regressors import ElasticNet
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
 
 Rule = Literal["min", "1se"]
 FoldData = Callable[[int], tuple[Any, Any, Any] | None]
-
-# Up to this many entries, folds are fitted side by side. Beyond, one fit can use every core, and
-# memory is dearer.
-_FOLDS_AT_ONCE = 20_000_000
 
 
 class CrossValidated(BaseEstimator, ABC):
@@ -188,7 +184,7 @@ class _Search:
         with progress:
             if isinstance(self._folds, Folds):
                 # A user's scorer may not be safe in threads.
-                at_once = self._scoring is None and self.problems[0].data.entries <= _FOLDS_AT_ONCE
+                at_once = self._scoring is None and fits_side_by_side(self.problems[0].data)
                 each(fit, len(folds) + 1, at_once)
             else:
                 self._folds.each(fit, len(folds) + 1)

@@ -20,6 +20,17 @@ from subgrad.estimators.dispatch import is_dask, lazy_on_dask
 from subgrad.estimators.options import Options, build_penalty
 from subgrad.linear import Data, Loss, Path, Problem, Rows
 from subgrad.result import Result
+from subgrad.threads import each
+
+# Beyond this many entries one fit can use every core, and memory is dearer.
+_SIDE_BY_SIDE = 20_000_000
+# Below this many, a fit is mostly Python, which threads would only take turns at.
+_WORTH_THREADS = 50_000
+
+
+def fits_side_by_side(data: Data) -> bool:
+    """Whether several fits to this data should each have a thread."""
+    return data.in_memory and data.entries <= _SIDE_BY_SIDE
 
 
 class LinearModel(Options, BaseEstimator, ABC):
@@ -110,12 +121,20 @@ class LinearModel(Options, BaseEstimator, ABC):
         if max_steps is not None:
             validation.check_count(max_steps, "max_iter")
         strengths, factors = self._strengths(values, problems[0].data)
-        paths = []
-        for index, problem in enumerate(problems):
+        paths: dict[int, Path] = {}
+        data = problems[0].data
+        at_once = len(problems) > 1 and data.entries >= _WORTH_THREADS and fits_side_by_side(data)
+
+        def solve(index: int) -> None:
+            problem = problems[index]
+            if at_once and isinstance(problem.data, Rows):
+                problem = replace(problem, data=problem.data.for_own_thread())
             own = slice(index * problem.loss.outputs, (index + 1) * problem.loss.outputs)
             point = start and linear.warm_start(problem, start[0][own], start[1][own])
-            paths.append(linear.solve_path(problem, strengths, point, tol, max_steps))
-        path = Path.side_by_side(paths)
+            paths[index] = linear.solve_path(problem, strengths, point, tol, max_steps)
+
+        each(solve, len(problems), at_once)
+        path = Path.side_by_side([paths[index] for index in range(len(problems))])
         duals = None if path.duals is None else factors[0] * path.duals
         path = replace(
             path, objectives=factors * path.objectives, gaps=factors * path.gaps, duals=duals
@@ -148,7 +167,7 @@ class LinearModel(Options, BaseEstimator, ABC):
             dual=None if duals is None else duals[0] if len(duals) == 1 else duals.T,
             status=status,
             message=linear.MESSAGES[status],
-            method=linear.method_name(problems[0]),
+            method=path.method,
             nit=self.n_iter_,
             info=problems[0].data.costs(),
         )

@@ -153,6 +153,13 @@ class Rows(Data):
         rows._describe_design()
         return rows
 
+    def for_own_thread(self) -> Rows:
+        """The same rows, sharing X but nothing that is written to."""
+        rows = copy.copy(self)
+        rows.design = copy.copy(self.design)
+        rows._describe_design()
+        return rows
+
     def restrict(self, columns: Array, earlier: Rows | None = None) -> Rows:
         rows = copy.copy(self)
         rows.design = self.design.select(columns, earlier.design if earlier else None)

@@ -16,7 +16,7 @@ import numpy as np
 from subgrad.arrays import EPS, Array
 from subgrad.linear.certificate import DualPoint
 from subgrad.linear.data import Data, Point, Rows
-from subgrad.linear.design import ColumnStatistics
+from subgrad.linear.design import ColumnStatistics, Design
 from subgrad.linear.iterate import Iterate
 from subgrad.linear.problem import Problem
 from subgrad.linear.smooth import iterate_smooth
@@ -30,6 +30,7 @@ _LEAST_ERROR = 2e-13
 _COLUMNS_PER_PASS = 40
 # Below this many entries a pass costs less than setting the small table up.
 _SMALL = 60_000
+_SHORTEST_RUN, _MOST_RUNS = 40_000, 16
 
 
 def pays_off(problem: Problem, strength_count: int) -> bool:
@@ -45,18 +46,33 @@ def pays_off(problem: Problem, strength_count: int) -> bool:
 
 def moments_of(rows: Rows, factors: Array | None = None) -> Array:
     """Σ s a aᵀ over the centred rows a = (x, y, 1), each weight s times its factor."""
-    design, y, weights, width = rows.design, rows.y, rows.weights, rows.shape[1]
+    run = _sparse_run(rows) if rows.is_sparse else rows.shape[0]
+    if factors is None and run >= rows.shape[0]:
+        return _moments(rows.design, rows.y, rows.weights)
+    weights = rows.weights if factors is None else rows.weights * factors
+    kept, moments = np.flatnonzero(weights), np.zeros((rows.shape[1] + 2,) * 2)
+    for start in range(0, kept.size, run):
+        part = kept[start : start + run]
+        design, y, own = rows.design.take(part), rows.y[part], weights[part]
+        moments += _moments(design, y, own)
+        moments[-1] += [*design.correlate(own[None])[0], own @ y, own.sum()]
+    moments[:, -1] = moments[-1]
+    return moments
+
+
+def _moments(design: Design, y: Array, weights: Array) -> Array:
+    """All but the last row and column of `moments_of`, which are 0 for all the centred rows."""
+    width = design.shape[1]
     moments = np.zeros((width + 2, width + 2))
-    if factors is not None:
-        if not (kept := np.flatnonzero(factors)).size:
-            return moments
-        design, y, weights = design.take(kept), y[kept], weights[kept] * factors[kept]
-        sums = *design.correlate(weights[None])[0], weights @ y, weights.sum()
-        moments[-1] = moments[:, -1] = sums
     moments[:width, :width] = design.gram(weights)
     sums = *design.correlate((weights * y)[None])[0], weights @ y**2
     moments[-2, :-1] = moments[:-1, -2] = sums
     return moments
+
+
+def _sparse_run(data: Data) -> int:
+    """How many sparse rows are summed straight through, with an error that grows with them."""
+    return max(_SHORTEST_RUN, data.shape[0] // _MOST_RUNS + 1)
 
 
 def centre_fold(data: Data, moments: Array) -> tuple[ColumnStatistics, Array] | None:
@@ -100,10 +116,11 @@ def _error(data: Data) -> float:
     count = data.shape[0]
     if not data.is_sparse:
         return _LEAST_ERROR + EPS * count / 2000  # summed in runs of about 1000 rows
-    # Sparse sums run straight through, and their centring cancels.
+    # The centring of sparse sums cancels.
     varying = data.spreads > 0
     offsets = data.statistics.means[varying] * data.has_intercept / data.spreads[varying]
-    return _LEAST_ERROR + EPS * count / 4 * (1 + np.minimum(offsets**2, count).max(initial=0.0))
+    cancelling = 1 + np.minimum(offsets**2, count).max(initial=0.0)
+    return _LEAST_ERROR + EPS * min(count, _sparse_run(data)) / 4 * cancelling
 
 
 def _square_table(moments: Array, error: float) -> Rows | None:

@@ -160,34 +160,23 @@ class Penalty:
 
         A slope is only known to within its point's error times its column's spread.
         """
-        out = np.empty((4, len(coefs)))
-        write_terms(
-            self.box, self.groups, strengths, coefs, slopes, errors, spreads, *self._scratch, out
-        )
-        return PenaltyTerms(*out)
+        return PenaltyTerms(*self._terms(strengths, coefs, slopes, errors, spreads))
 
     def estimate_gap(
         self, strength: float, coefs: Array, slopes: Array, loss: float, excuses: Array
     ) -> float:
         """The relative gap if the loss were squared, and each slope could be off by its excuse."""
-        out, strengths = np.empty((4, 1)), np.array([strength])
-        write_terms(
-            self.box,
-            self.groups,
-            strengths,
-            coefs[None],
-            slopes[None],
-            _ONE,
-            excuses,
-            *self._scratch,
-            out,
-        )
-        value, scale, gap, _ = out.ravel().tolist()
+        terms = self._terms(np.array([strength]), coefs[None], slopes[None], _ONE, excuses)
+        value, scale, gap, _ = terms.ravel().tolist()
         return (gap + (1 - scale) ** 2 * loss) / (loss + value) if loss + value > 0 else 0.0
 
-    @cached_property
-    def _scratch(self) -> tuple[Array, Array]:
-        return np.empty((2, self.size)), np.empty((2, self.size + 1), np.int64)
+    def _terms(
+        self, strengths: Array, coefs: Array, slopes: Array, errors: Array, spreads: Array
+    ) -> Array:
+        out = np.empty((4, strengths.size))
+        scratch = np.empty((2, self.size)), np.empty((2, self.size + 1), np.int64)
+        write_terms(self.box, self.groups, strengths, coefs, slopes, errors, spreads, *scratch, out)
+        return out
 
 
 @lean_kernel

@@ -125,7 +125,7 @@ def iterates(
     shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
     unproved = np.ones(len(strengths), bool)
     for iterate in shortcut(problem, strengths, start, tol, _limit(max_steps)):
-        if iterate.status:
+        if iterate.status == "optimal":
             unproved[iterate.place] = False
             yield iterate
         elif iterate.place == unproved.argmax():

@@ -34,9 +34,8 @@ class SparseDesign(Design):
     def __init__(
         self, lines: SparseLines, by_column: bool, length: int, offsets: Array, spreads: Array
     ) -> None:
-        values, places, starts = self._room = lines  # a selection has space for more
-        self.entries, self._line_count = int(starts[-1]), len(starts) - 1
-        self._lines = SparseLines(read_only(values), read_only(places), starts)
+        self._room, self._lines = lines, _frozen(lines)  # a selection has space for more
+        self.entries, self._line_count = int(lines.starts[-1]), len(lines.starts) - 1
         self._by_column, self._length = by_column, length
         self.shape = (length, self._line_count) if by_column else (self._line_count, length)
         self.offsets, self.spreads = offsets, spreads
@@ -163,8 +162,7 @@ class SparseDesign(Design):
 
     @cached_property
     def _other_lines(self) -> SparseLines:
-        values, places, starts = self._chosen_lines(np.arange(self._length), along=False)
-        return SparseLines(read_only(values), read_only(places), starts)
+        return _frozen(self._chosen_lines(np.arange(self._length), along=False))
 
     def _row_pieces(self) -> Iterator[tuple[Array | slice, SparseLines]]:
         if not self._by_column:
@@ -174,7 +172,7 @@ class SparseDesign(Design):
         else:
             pieces = 2 + self.entries // _ENTRIES_PER_PIECE
             for rows in np.array_split(np.arange(self._length), min(pieces, self._length)):
-                yield rows, self._chosen_lines(rows, along=False)
+                yield rows, _frozen(self._chosen_lines(rows, along=False))
 
     def _chosen_lines(
         self, chosen: Array, along: bool, kept: SparseLines | None = None
@@ -239,6 +237,11 @@ class SparseDesign(Design):
             part = partial(kernels.line_sum, self._lines, stacked, self.shape[transposed])
             out = split_sum(part, count, work)
         return np.ascontiguousarray(out.T)
+
+
+def _frozen(lines: SparseLines) -> SparseLines:
+    """Read-only, as a user's may be: kernels would compile anew for writable ones."""
+    return SparseLines(read_only(lines.values), read_only(lines.places), lines.starts)
 
 
 def _without_repeats(matrix: Any) -> Any:

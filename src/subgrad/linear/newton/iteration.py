@@ -14,6 +14,8 @@ _FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-10
 # A step on a fresh model multiplies the gap by about this. One that does worse has wasted a part
 # of its time, and once the waste adds up to the price of a model, a new one is bought.
 _FRESH_REDUCTION = 0.01
+# A model that costs less than this part of a step is never kept.
+_CHEAP = 0.15
 # From this gap, a step that is expected to be the last is left for the certificate to judge. Each
 # such step is expected to do this much worse than the one before, and none better than this.
 _NEAR, _AGEING, _LEAST_REDUCTION = 0.03, 1.3, 1e-3
@@ -96,7 +98,7 @@ def descend(
     now, steps, recedes = walker.standing(strength), 0, False
     while steps < min(budget, _MAX_STEPS):
         steps += 1
-        if wary or waste >= walker.model_price():
+        if wary or max(waste, _CHEAP) >= walker.model_price():
             walker.remodel(damping)
             waste = 0.0
         gap, loss = now.distance, now.loss

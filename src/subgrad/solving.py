@@ -90,7 +90,12 @@ RULES = [
         "its Newton steps are affordable",
         solver="subgrad.general.solve:interior_point_or_sooner",
     ),
-    Rule("admm", general.picks("admm"), "each term has a prox, and a linear solve is cheap"),
+    Rule(
+        "admm",
+        general.picks("admm"),
+        "each term has a prox, and a linear solve is cheap",
+        solver="subgrad.general.solve:admm_or_sooner",
+    ),
     Rule("primal_dual", general.picks("primal_dual"), "each term has a prox, and it is large"),
     Rule("subgradient", lambda problem: True, "it needs only a subgradient and a projection"),
 ]

@@ -155,6 +155,29 @@ def test_an_image_model_is_solved_with_transforms():
     assert best.lower_bound <= result.fun <= 1.001 * best.fun
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_mesh_is_factorised_in_any_order(shuffled):
+    rng, x, v = np.random.default_rng(0), sg.Variable(1600), cp.Variable(1600)
+    D = sg.operators.Differences((40, 40)).tosparse()
+    D, b = D[:, rng.permutation(1600)] if shuffled else D, rng.standard_normal(1600)
+    f = sg.norm1(D @ x) + 2 * sg.norm1(x - b)
+    result = sg.minimize(f, constraints=[x.sum() == 100], method="interior_point")
+    g = cp.norm1(D @ v) + 2 * cp.norm1(v - b)
+    assert_proved(result, cvxpy_optimum(g, [cp.sum(v) == 100]))
+    assert result.info["methods"] == ["interior_point"]
+
+
+def test_an_image_model_that_crawls_is_finished_early():
+    rng, x = np.random.default_rng(0), sg.Variable((100, 100))
+    image = np.pad(np.ones((50, 50)), 25) + 0.1 * rng.standard_normal((100, 100))
+    f = sg.total_variation(x) + sg.norm1(x - image)
+    result = sg.minimize(f)
+    assert result.status == "optimal"
+    assert result.fun == pytest.approx(f(result.x))
+    assert result.info["methods"] == ["admm", "interior_point"]
+    assert result.nit < 1000
+
+
 def test_matrix_completion():
     rng = np.random.default_rng(0)
     truth, seen = np.outer(*rng.standard_normal((2, 30))), rng.random((30, 30)) < 0.6

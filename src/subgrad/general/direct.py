@@ -72,6 +72,11 @@ class Direct:
             else:
                 self._plan()
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the matrix that it factorises is."""
+        return self.by_rows.pattern is None if self.by_rows else not self.bordered
+
     def _plan(self) -> None:
         matrix, size = self.matrix, self.size
         # A row this long would fill the sparse part.

@@ -40,8 +40,8 @@ _REFINED, _REFINEMENTS = 1e-4, 4
 # Below this many flops, judging a step takes as long as making it. So none is judged while μ falls
 # to this share at each, and is still above this many times tol of where it began.
 _SMALL_STEP, _PROGRESS, _NEARLY_THERE = 1e8, 0.9, 1.0
-# Correcting the corrector saves a fifth of the steps. It pays where a factorisation takes this many
-# flops for each entry of K.
+# Correcting the corrector saves a fifth of the steps. It pays where a dense factorisation takes
+# this many flops for each entry of K.
 _EXTRA_CORRECTORS, _DEAR_FACTORISATION = 2, 2000
 
 
@@ -60,7 +60,7 @@ class InteriorPoint:
         curved = bool(program.budgets or program.cones or program.norms)
         self.direct = Direct(self.matrix, curved, self.curvature > 0, harmless)
         dear = self.direct.cost > _SMALL_STEP + _DEAR_FACTORISATION * self.matrix.entries
-        self.mu, self.extra_correctors = 0.0, _EXTRA_CORRECTORS if dear else 0
+        self.mu, self.extra_correctors = 0.0, _EXTRA_CORRECTORS * (dear and self.direct.is_dense)
         self.energy = program.model.primal_size * program.model.dual_size
         self.usual_weights = self.energy / program.units**2
 

@@ -37,7 +37,7 @@ _CLARABEL_FLOP, _CLARABEL_ROW = 5, 3e4
 _TINY_ROWS, _TINY_ENTRIES = 650, 1600
 # With fewer entries, BLAS threads cost more than they gain.
 _THREADED_ENTRIES = 2e7
-# Sparse rows leave BLAS only the factorisation, which gains from this many flops on.
+# Sparse rows leave BLAS only the factorisation. A dense one gains from this many flops on.
 _THREADED_FLOPS = 3e8
 # Conjugate gradients repair a dual point in about this many steps.
 _REPAIR_PRODUCTS = 100
@@ -140,7 +140,8 @@ class Plan:
         matrix = self.model.matrix
         if matrix.dense.size or self.tiny_program or self.choice != "interior_point":
             return matrix.entries > _THREADED_ENTRIES
-        return self.newton is not None and self.newton.direct.cost > _THREADED_FLOPS
+        direct = self.newton and self.newton.direct
+        return bool(direct and direct.is_dense and direct.cost > _THREADED_FLOPS)
 
     @property
     def repairs_by_factorising(self) -> bool:

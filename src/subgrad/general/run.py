@@ -25,6 +25,8 @@ _OVERTIME = (1.5, 25.0)
 # A method has run into rounding if its error has not fallen in this many steps, and for a
 # first-order one, in the second half of its run.
 _SECOND_ORDER_PATIENCE, _FIRST_ORDER_PATIENCE = 12, 2000
+# Its first few steps tell nothing of its pace.
+_WARM_UP = 40
 # An objective below this share of its likely size may be an optimum of 0.
 _NEAR_ZERO, _ZERO = 1e-6, 1e-12
 # If no method gets closer to the constraints than this, scaling is seldom to blame.
@@ -65,6 +67,10 @@ class Run:
     @property
     def least_error(self) -> float:
         return inf if self.best is None else self._error(self.best)
+
+    def is_off_course(self, steps: int, budget: float) -> bool:
+        """Whether the error falls too slowly to be within tol after `budget` steps."""
+        return steps >= _WARM_UP and self.least_error > self.tol ** (steps / budget)
 
     def follow(
         self,

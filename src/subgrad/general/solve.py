@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -31,8 +32,8 @@ _PROOF_WORTH = 2
 # An iterate with no greater relative error than this marks where the solution is.
 _NEARBY = 1e-3
 # A trial of splitting may cost this share of an interior-point solve, if that buys as many steps
-# as a well-conditioned model takes. Its first few tell nothing.
-_TRIAL_SHARE, _SHORTEST_TRIAL, _WARM_UP = 0.6, 250, 40
+# as a well-conditioned model takes.
+_TRIAL_SHARE, _SHORTEST_TRIAL = 0.6, 250
 
 
 def primal_dual(
@@ -65,6 +66,13 @@ def interior_point(problem: Problem, settings: Settings) -> Result:
 def interior_point_or_sooner(problem: Problem, settings: Settings) -> Result:
     """What `method="auto"` does where Newton steps are affordable: try a shortcut first."""
     return solve(problem, settings, "interior_point", shortcut=True)
+
+
+def admm_or_sooner(
+    problem: Problem, settings: Settings, *, step: Any = None, finish: bool = True
+) -> Result:
+    """What `method="auto"` does: an image model that crawls is finished without a full trial."""
+    return solve(problem, settings, "admm", step, finish, shortcut=True)
 
 
 def solve(
@@ -102,7 +110,8 @@ def solve(
             if not (stop or run.converged):
                 stop = yield from _first_order(run, plan, "admm", finish=True)
         else:
-            stop = yield from _first_order(run, plan, method, finish)
+            hasty = shortcut and bool(plan.model.spectra)
+            stop = yield from _first_order(run, plan, method, finish, hasty)
             work = max(run.nit, _FAIR_TRIAL) * plan.splitting_cost
             if (
                 not stop
@@ -138,13 +147,16 @@ def _textbook(run: Run, plan: Plan, method: str, step: float) -> States:
     return run.follow(method, plan.model, iterates, first_order=True, factorise=plan.factorise)
 
 
-def _first_order(run: Run, plan: Plan, method: str, finish: bool) -> States:
+def _first_order(run: Run, plan: Plan, method: str, finish: bool, hasty: bool = False) -> States:
     model, factorise = plan.model, plan.factorise
     iterates = splitting.restarted(_splitting(model, method, factorise), starting_point(model))
 
     def overdue(steps: int) -> bool:
-        """Whether the steps so far have cost as much as a finish would."""
-        return finish and steps >= _FAIR_TRIAL and steps * plan.splitting_cost >= plan.finish_cost
+        """Whether the steps so far have cost as much as a finish would, or are on course to."""
+        if not finish or (steps < _FAIR_TRIAL and not hasty):
+            return False
+        budget = plan.finish_cost / plan.splitting_cost
+        return steps >= budget or (hasty and budget < inf and run.is_off_course(steps, budget))
 
     return run.follow(method, model, iterates, True, factorise, overdue)
 
@@ -165,11 +177,7 @@ def _shortcut(run: Run, plan: Plan) -> States:
         return (yield from _clarabel(run, plan.tiny_program, iterative_refinement_enable=False))
     if (budget := _TRIAL_SHARE * plan.finish_cost / plan.splitting_cost) < _SHORTEST_TRIAL:
         return None
-
-    def off_course(steps: int) -> bool:
-        return steps >= _WARM_UP and run.least_error > run.tol ** (steps / budget)
-
-    model = plan.model
+    model, off_course = plan.model, partial(run.is_off_course, budget=budget)
     iterates = splitting.restarted(splitting.PrimalDual(model), starting_point(model))
     factorise = plan.repairs_by_factorising
     trial = run.follow("primal_dual", model, iterates, True, factorise, off_course, farewell=False)

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.datasets import Source, made_up, sparse, table
+from benchmarks.datasets import Source, made_up, one_hot, sparse, table
 from benchmarks.r import in_r
 from benchmarks.workloads import Contender, Measurement, Race, Suite, decades, ours
 
 NOTES = """
-Every fit has an unpenalised intercept. LIBLINEAR and ReHLine penalise theirs, so each tries an
-`intercept_scaling` of 1, 10 and 100. quantreg and pyqreg are called through their bare fitting
+Every fit has an unpenalised intercept, unless its name says otherwise. LIBLINEAR and ReHLine
+penalise theirs, so each tries an `intercept_scaling` of 1, 10 and 100.
+quantreg and pyqreg are called through their bare fitting
 routines, on a matrix in Fortran order that already has its column of ones, and compute no standard
 errors. Dense data is standardised unless it is called raw. Made-up regression data has noise from
 Student's t with 2 degrees of freedom. In the rare class, 1% of the labels are positive, at random,
@@ -37,13 +38,14 @@ class Problem(NamedTuple):
     C: float | None = None
     quantile: float = 0.5
     alpha: float = 0.0
+    fit_intercept: bool = True
 
     def with_ones(self) -> "Problem":
         return self._replace(X=np.asfortranarray(np.c_[np.ones(len(self.y)), self.X]))
 
 
 def objective(problem: Problem, answer: np.ndarray) -> float:
-    X, y, C, quantile, alpha = problem
+    X, y, C, quantile, alpha, _ = problem
     w = answer[1:]
     scores = X @ w + answer[0]
     if C:
@@ -62,7 +64,7 @@ def _subgrad(problem: Problem, tol: float) -> np.ndarray:
     import subgrad as sg
 
     if problem.C:
-        return _fit(sg.LinearSVC(problem.C, tol=tol), problem)
+        return _fit(sg.LinearSVC(problem.C, tol=tol, fit_intercept=problem.fit_intercept), problem)
     return _fit(sg.QuantileRegressor(problem.quantile, problem.alpha, tol=tol), problem)
 
 
@@ -70,13 +72,14 @@ def _liblinear(problem: Problem, tol: float, **setting: float) -> np.ndarray:
     from sklearn.svm import LinearSVC
 
     options = {"tol": tol, "max_iter": 10**7, "random_state": 0, **setting}
+    options["fit_intercept"] = problem.fit_intercept
     return _fit(LinearSVC(C=problem.C, loss="hinge", **options), problem)
 
 
 def _rehline(problem: Problem, tol: float, **setting: float) -> np.ndarray:
     from rehline import plq_Ridge_Classifier
 
-    options = {"tol": tol, "max_iter": 10**7, **setting}
+    options = {"tol": tol, "max_iter": 10**7, "fit_intercept": problem.fit_intercept, **setting}
     return _fit(plq_Ridge_Classifier({"name": "svm"}, C=problem.C, **options), problem)
 
 
@@ -129,7 +132,7 @@ L1_QUANTILE = [
 
 
 def race(
-    name: str, source: Source, entrants: Sequence[Contender], share: float = 0.0, **model: float
+    name: str, source: Source, entrants: Sequence[Contender], share: float = 0.0, **model: Any
 ) -> Race:
     """`share` is alpha over the αmax of the median."""
 
@@ -155,6 +158,15 @@ def _ties(_: Path) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(300_000, 8)).astype(float)
     return X, np.round(X @ rng.integers(2, size=8) + rng.standard_normal(len(X)))
+
+
+def _thinned(source: Source, step: int) -> Source:
+    return lambda folder: tuple(part[::step] for part in source(folder))
+
+
+def _categories(folder: Path) -> tuple[Any, np.ndarray]:
+    X, y = one_hot(30_000, (1000, 200, 30, 5))(folder)
+    return X, np.where(y > np.median(y), 1.0, -1.0)
 
 
 def _raw(name: str) -> Source:
@@ -225,6 +237,11 @@ SUITE = Suite(
         race("SVM, C=1, a9a", sparse("a9a", text=False), SVM, C=1),
         race("SVM, C=1, news20", sparse("news20"), SVM, C=1),
         race("SVM, C=1, polarity", sparse("polarity"), SVM, C=1),
+        race("SVM, C=1, polarity, no intercept", sparse("polarity"), SVM, C=1, fit_intercept=False),
+        race("SVM, C=10, a tenth of polarity", _thinned(sparse("polarity"), 10), SVM, C=10),
+        race("SVM, C=1, one-hot, 30,000 × 1235", _categories, SVM, C=1),
+        race("SVM, C=1, 200 × 200", made_up(200, 200, target="binary"), SVM, C=1),
+        race("Quantile 0.5, 1,000,000 × 2", _heavy(1_000_000, 2), QUANTILE[:3]),
         race("Quantile 0.5, 5000 × 20", _heavy(5000, 20), QUANTILE),
         race("Quantile 0.75, 500,000 × 20", _heavy(500_000, 20), QUANTILE, quantile=0.75),
         race("Quantile 0.99, 100,000 × 10", _heavy(100_000, 10), QUANTILE, quantile=0.99),

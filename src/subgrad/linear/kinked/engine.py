@@ -23,8 +23,9 @@ from subgrad.result import Status, proves_optimal
 _DEFAULT_MAX_STEPS = 5000
 # Solvers aim this far inside the tolerance at each attempt. Their gaps add up.
 _MARGINS = 0.3, 1e-3
-# A solution is a useful centre for a strength within this factor of its own.
-_NEAR = 3.0
+# A solution is a useful centre for a strength within this factor of its own. Under a plain
+# ridge, solutions lie closer together.
+_NEAR, _NEAR_UNDER_RIDGE = 3.0, 12.0
 # The duals of the empty model set where a path starts, so they are found to rounding level.
 _NULL_ACCURACY = 1e-10
 
@@ -68,6 +69,7 @@ def iterate_kinked(
     # At the head of a path many models are optimal, and the empty one is the one to report.
     tries_null = start is None and len(strengths) > 1 and bool(problem.penalty.kink_sizes.any())
     point = start or (null_point(problem) if tries_null else _origin(problem))
+    near = _NEAR_UNDER_RIDGE if problem.penalty.is_smooth else _NEAR
     for place, strength in enumerate(strengths.tolist()):
         effort = Effort(_DEFAULT_MAX_STEPS if max_steps is None else max_steps)
         judge = partial(_judge, problem, place, strength, tol, effort)
@@ -78,7 +80,7 @@ def iterate_kinked(
         best = None
         for margin in _MARGINS:
             goal = Goal(strength, margin * tol, effort, is_wary=best is not None)
-            steps = solvers.solve(goal, point, reached <= _NEAR * strength)
+            steps = solvers.solve(goal, point, reached <= near * strength)
             if every_step:
                 point = yield from relay(partial(_glimpse, judge), steps)
             else:

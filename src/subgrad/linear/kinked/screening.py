@@ -48,6 +48,8 @@ _BY_ROUNDS = 0.9, 1.25, 1.6
 _BLUR = 1e-4
 # The next centre keeps this part of the last, by which rows that now tie can still be told apart.
 _MEMORY = 0.02
+# A sample keeps within its band if its misfit is below this part of its first gap.
+_WITHIN = 0.01
 # A misfit below this part of the objective is rounding error.
 _ROUNDING = 1e-14
 
@@ -70,7 +72,7 @@ class _Plan:
         return around.band(self.width, sample)._replace(forced=self.forced)
 
     def after_sample(self, size: int, misfit_share: float) -> None:
-        """A sample has improved on a model of this size."""
+        """A model of this size is as good as a sample can make it."""
         factor = _MARGIN * math.sqrt(size / self.sample + _STRAY_WEIGHT * misfit_share)
         self.sample *= _SETBACK if factor > _TOO_LITTLE else 1
         self._scale(min(factor, 1.0))
@@ -167,7 +169,10 @@ class Screen:
             if goal.effort.is_spent or (not goal.is_final and is_better and rounds > 1):
                 return best.point if is_whole and is_better else best.centre.point
 
-            if not is_better:
+            # If a sample kept within its band and still lost, the centre is as good as it can tell.
+            # That is no help if its rows are all equally far from their kinks, and never merge.
+            can_narrow = not is_whole and (rounds == 1 or reduced.merged.size > 0)
+            if not (is_better or (can_narrow and trial.misfit <= _WITHIN * first_gap)):
                 plan.sample *= 1 if is_whole else 2
                 plan.after_strays(trial.strays, _WIDER)
             elif is_whole:

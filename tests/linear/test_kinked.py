@@ -71,7 +71,7 @@ def test_random_problems(seed):
     check(random_problem(seed, KINKED_LOSSES))
 
 
-@pytest.mark.parametrize("seed", [20000, 21002, 21047, 22078, 30018, 30033, 30235, 30268])
+@pytest.mark.parametrize("seed", [20000, 21002, 21047, 22078, 22692, 30018, 30033, 30235, 30268])
 def test_random_problems_that_rounding_once_foiled(seed):
     problem = random_problem(seed, KINKED_LOSSES, LARGE)
     assert problem.estimator.fit(*problem.data).result_.status == "optimal"

@@ -19,7 +19,12 @@ from subgrad.linear.problem import Problem
 # as many and a few passes if it samples the rows. Each spends this long in Python.
 _INTERIOR_STEPS, _SCREENING_PASSES, _INTERIOR_CALLS = 14, 5, 35e3
 # Within this time its exact answer is worth waiting for. It is a last resort up to so many passes.
-_INSTANT, _AFFORDABLE_PASSES = 7e5, 10_000
+_INSTANT, _AFFORDABLE_PASSES = 1e6, 10_000
+# Ascent leaves it some of the default steps, by giving up after this many passes at most.
+_MOST_PASSES = 3000
+# For a smooth loss the rival is Newton's method. It takes as long as this many Gram matrices with
+# two rows or more a column, or this many with fewer, or else these passes.
+_TALL_GRAMS, _WIDE_GRAMS, _NEWTON_PASSES = 2, 14, 300
 # Ascent needs this many passes if one dual can move its own score by the size of y, and they grow
 # as this power of that reach. With fewer than two rows a column, the duals stop short of that.
 _PASSES, _GROWTH, _FEWEST_PASSES, _WIDE_PASSES = 12, 2 / 3, 3, 60
@@ -52,7 +57,7 @@ def suits(problem: Problem, strength: float) -> bool:
     response = data.spreads[ridged] ** 2 @ (1 / penalty.box.l2[ridged]) / (strength * count)
     reach = response * problem.loss.dual_size(data.y_spread) / (data.y_spread or 1.0)
     passes, calls = max(_PASSES * reach**_GROWTH, _FEWEST_PASSES), _CALLS_PER_PASS
-    if count < 2 * width:
+    if _is_wide(data):
         passes, calls = min(passes, _WIDE_PASSES), 1
     return bool(passes * (pass_time(data) + calls * CALL_TIME) < _rival_time(problem))
 
@@ -65,11 +70,12 @@ def has_rival(problem: Problem) -> bool:
 def solve_by_ascent(problem: Problem, goal: Goal, start: Point) -> Steps[tuple[Point, bool]]:
     """A point with duals, and False if a Newton method had better take over."""
     dual, effort, first_step = Dual(problem, goal.strength, start), goal.effort, goal.effort.steps
-    patience = _rival_time(problem)
+    patience, most = _rival_time(problem), _MOST_PASSES if has_rival(problem) else math.inf
+    most = min(most, effort.limit - first_step)
     for _ in _climb(dual, _LENIENCE * goal.accuracy):
         effort.steps = min(first_step + math.ceil(dual.passes), effort.limit)
         yield dual.point
-        if first_step + dual.passes >= effort.limit or dual.time > patience:
+        if dual.passes >= most or dual.time > patience:
             return dual.point(), effort.is_spent
     return dual.point(), True
 
@@ -133,14 +139,21 @@ def _step_passes(data: Data, curved: Array) -> float:
 
 
 def _rival_time(problem: Problem) -> float:
-    """About the time of that method's whole solve."""
+    """About the time of a whole solve by the method that would take over."""
     data, share = problem.data, _sampled_share(problem.data)
-    step = _INTERIOR_CALLS + share * (
-        factoring_time(data, problem.penalty.box.l2 > 0) + pass_time(data)
-    )
+    factoring = factoring_time(data, problem.penalty.box.l2 > 0)
+    if problem.loss.is_smooth:
+        grams = _WIDE_GRAMS if _is_wide(data) else _TALL_GRAMS
+        work = min(grams * factoring, _NEWTON_PASSES * pass_time(data))
+        return _INTERIOR_STEPS * _INTERIOR_CALLS + work
+    step = _INTERIOR_CALLS + share * (factoring + pass_time(data))
     screening = _INTERIOR_STEPS * step + _SCREENING_PASSES * pass_time(data)
     return _INTERIOR_STEPS * step + (1 - share) * screening
 
 
 def _sampled_share(data: Data) -> float:
     return min(sample_size(data) / data.shape[0], 1.0)
+
+
+def _is_wide(data: Data) -> bool:
+    return data.shape[0] < 2 * data.shape[1]

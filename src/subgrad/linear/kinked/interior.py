@@ -128,7 +128,7 @@ class InteriorPoint:
         mu = min(max(predicted, 0.0) / self._gap, 1.0) ** 3 * self._gap / count
 
         boxes.aim_at(mu, min(_TRUST * primal, _TRUST * dual, 1.0))
-        corrector = self._direction(slopes - mu * self._drag, mu, predictor)
+        corrector = self._direction(slopes - self._drag_at(mu), mu, predictor)
         primal, dual = map(self._step_length, corrector.limits)
         self._model = self._model + primal * corrector.model
         boxes.advance((primal, dual), corrector.limits)
@@ -199,7 +199,7 @@ class InteriorPoint:
         change, value_changes = self._solve(slopes, boxes.pulls)
         for _ in range(_REFINEMENTS if predictor and self._system.is_doubtful else 0):
             duals = boxes.duals + boxes.stiffness * (boxes.aim - value_changes)
-            slopes = self._unbalanced(self._model + change, duals) - mu * self._drag
+            slopes = self._unbalanced(self._model + change, duals) - self._drag_at(mu)
             if cones is not None:
                 slopes[cones.members] += cones.radii * cones.move(aim, change).dual.tails
             more, more_values = self._solve(slopes, np.zeros(duals.size))
@@ -210,6 +210,10 @@ class InteriorPoint:
         move = cones.move(aim, change)
         limit = min(*limits, move.primal_limit, move.dual_limit)
         return Direction(change, move, (limit, limit))
+
+    def _drag_at(self, mu: float) -> Array:
+        """If it grew with μ beyond the start, it could pull coefficients through their bounds."""
+        return min(mu, self.first_gap / self._boxes.count) * self._drag
 
     def _step_length(self, limit: float) -> float:
         if self._cones is not None:

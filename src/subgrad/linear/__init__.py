@@ -18,18 +18,10 @@ from subgrad.linear.losses import (
     squared_loss,
     tube_loss,
 )
+from subgrad.linear.path import MESSAGES, Path, largest_strength, solve_path
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
-from subgrad.linear.solve import (
-    MESSAGES,
-    Path,
-    iterates,
-    largest_strength,
-    method_name,
-    solve_path,
-    uncentre,
-    warm_start,
-)
+from subgrad.linear.solve import iterates, method_name, uncentre, warm_start
 
 __all__ = [
     "MESSAGES",

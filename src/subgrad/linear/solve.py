@@ -1,10 +1,9 @@
-"""The way in: pick an engine for a problem, and gather its certified points into a path."""
+"""The way in: pick the engines for a problem, and where they start."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,75 +14,14 @@ from subgrad.linear.iterate import Iterate
 from subgrad.linear.problem import Problem
 from subgrad.linear.sampling import pilot_size, sample_rows
 from subgrad.linear.smooth import iterate_smooth
-from subgrad.progress import Progress
-from subgrad.result import Status
-from subgrad.threads import serial_blas, stop_if_cancelled
 
 # Steps for each strength, unless the caller says otherwise. Most need fewer than 20.
 DEFAULT_MAX_STEPS = 1000
-# A ridge never zeroes anything. Its path starts where an elastic net with this much L1 would.
-_RIDGE_AS_KINK = 1e-3
 # A fit to a sample is a start if it takes this part of the rows at most, has this many for each
 # coefficient, and settles within this many steps. One that takes longer is far out, and misleads.
 _SAMPLE_SHARE, _SAMPLE_ROWS_PER_COEF, _SAMPLE_STEPS, _SAMPLE_TOL = 1 / 8, 5, 15, 1e-3
 # In memory, a pass costs more than the steps on a sample from this many entries.
 _SAMPLE_FROM = 4_000_000
-
-MESSAGES: dict[Status, str] = {
-    "optimal": "The duality gap proves that the objective is within tol of its minimum.",
-    "max_iter": "The step limit came before the gap was within tol. Raise max_iter, or tol.",
-    "stalled": (
-        "Rounding errors keep the gap from shrinking to tol. Raise tol, add a penalty, or drop"
-        " columns that are nearly combinations of others."
-    ),
-    "unbounded": (
-        "No minimiser exists: unpenalised columns separate the classes, in all rows or in some,"
-        " so coefficients grow for ever. Penalise them (a finite C), or drop them."
-    ),
-}
-
-
-@dataclass(frozen=True)
-class Path:
-    """A row for each strength, in the user's coordinates: scores are X coefsᵀ + intercepts.
-
-    `coefs` has the shape (strengths, outputs, columns). `duals` prove the gap of a lone strength.
-    """
-
-    coefs: Array
-    intercepts: Array
-    objectives: Array
-    gaps: Array
-    steps: Array
-    statuses: list[Status]
-    duals: Array | None
-    method: str
-
-    @classmethod
-    def side_by_side(cls, paths: list[Path]) -> Path:
-        """The path of the sum of separate problems, each with outputs of its own."""
-        if len(paths) == 1:
-            return paths[0]
-        duals = [path.duals for path in paths if path.duals is not None]
-        by_strength = zip(*(path.statuses for path in paths), strict=True)
-        return cls(
-            np.concatenate([path.coefs for path in paths], axis=1),
-            np.concatenate([path.intercepts for path in paths], axis=1),
-            np.sum([path.objectives for path in paths], axis=0),
-            np.sum([path.gaps for path in paths], axis=0),
-            np.max([path.steps for path in paths], axis=0),
-            [min(statuses, key=lambda status: status == "optimal") for statuses in by_strength],
-            np.concatenate(duals) if duals else None,
-            paths[0].method,
-        )
-
-    @classmethod
-    def end_to_end(cls, paths: list[Path]) -> Path:
-        """The path over the strengths of one after another."""
-        names = "coefs", "intercepts", "objectives", "gaps", "steps"
-        joined: Any = {name: np.concatenate([getattr(p, name) for p in paths]) for name in names}
-        statuses = [status for path in paths for status in path.statuses]
-        return replace(paths[0], **joined, statuses=statuses, duals=None)
 
 
 def method_name(problem: Problem, strength: float = 1.0) -> str:
@@ -116,7 +54,7 @@ def iterates(
         start = None if ascends else _start_from_sample(problem, strengths)
     elif start is None and problem.data.in_memory and not problem.loss.is_quadratic:
         # From there no coefficient enters by mistake, so a path begins with exact zeros.
-        null, settled = _null_point(problem)
+        null, settled = null_point(problem)
         start = null if settled else None
     start = problem.starting_point() if start is None else start
     if not (ascends or moments.pays_off(problem, len(strengths))):
@@ -166,38 +104,6 @@ def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:
     return warm_start(problem, coefs, uncentre(pilot, coefs, last.intercepts))
 
 
-@serial_blas
-def solve_path(
-    problem: Problem,
-    strengths: Array,
-    start: Point | None = None,
-    tol: float = 1e-6,
-    max_steps: int | None = None,
-) -> Path:
-    """Solve at each strength, in any order."""
-    order, count = np.argsort(-strengths, kind="stable"), len(strengths)
-    outputs, width = problem.loss.outputs, problem.data.shape[1]
-    coefs, intercepts = np.empty((count, outputs * width)), np.empty((count, outputs))
-    objectives, gaps, steps = np.empty(count), np.empty(count), np.empty(count, np.int64)
-    statuses: dict[int, Status] = {}
-    duals = None
-    with Progress("Fitting", count if count > 1 else None) as progress:
-        for iterate in iterates(problem, strengths[order], start, tol, max_steps):
-            stop_if_cancelled()
-            if progress.visible and iterate.objective > 0:
-                progress.update(len(statuses), f"gap {iterate.gap / iterate.objective:.1e}")
-            if iterate.status:
-                i = order[iterate.place]
-                coefs[i], intercepts[i] = iterate.coefs, iterate.intercepts
-                objectives[i], gaps[i] = iterate.objective, iterate.gap
-                steps[i], statuses[i] = iterate.steps, iterate.status
-                duals = iterate.duals(problem) if count == 1 else None
-    shaped = coefs.reshape(count, outputs, width)
-    ordered = [statuses[i] for i in range(count)]
-    intercepts, method = uncentre(problem, shaped, intercepts), method_name(problem, strengths[0])
-    return Path(shaped, intercepts, objectives, gaps, steps, ordered, duals, method)
-
-
 def uncentre(problem: Problem, coefs: Array, intercepts: Array) -> Array:
     """Intercepts for the user's X and y, given `coefs` of shape (..., outputs, columns)."""
     data = problem.data
@@ -215,28 +121,14 @@ def warm_start(problem: Problem, coefs: Array, intercepts: Array) -> Point:
     return Point(flat[None], centred[None] * keeps_intercepts)
 
 
-@serial_blas
-def largest_strength(problem: Problem) -> float:
-    """The strength at which the first penalised coefficient leaves 0: where a path starts."""
-    problem = moments.stand_in(problem)
-    penalty = problem.penalty
-    if _free_columns(problem).size == problem.data.shape[1]:
-        return 0.0
-    point = _null_point(problem)[0] if problem.loss.is_smooth else kinked.null_point(problem)
-    slopes = problem.gradient(point).slopes
-    ridge_only = (penalty.kink_sizes == 0) & ~penalty.is_free
-    by_ridge = np.abs(slopes[ridge_only]) / (_RIDGE_AS_KINK * penalty.box.l2[ridge_only])
-    by_kink = penalty.entry_strengths(slopes * (penalty.kink_sizes > 0)).max()
-    return float(by_kink if by_kink > 0 else by_ridge.max(initial=0.0))
-
-
-def _free_columns(problem: Problem) -> Array:
+def free_columns(problem: Problem) -> Array:
+    """The columns with an unpenalised coefficient."""
     return np.flatnonzero(problem.penalty.is_free.reshape(problem.loss.outputs, -1).any(axis=0))
 
 
-def _null_point(problem: Problem) -> tuple[Point, bool]:
+def null_point(problem: Problem) -> tuple[Point, bool]:
     """The fit of the intercepts and unpenalised columns alone, and whether it is proved."""
-    point, free = problem.starting_point(), _free_columns(problem)
+    point, free = problem.starting_point(), free_columns(problem)
     if not free.size and (problem.loss.is_quadratic or problem.loss.can_recede):
         return point, True
     *_, null = iterates(problem.restrict(free), np.zeros(1), tol=1e-9)

@@ -107,8 +107,8 @@ def normalise(
     x = OwnVariable() if x is None else x
 
     flat = f.flatten(x) if f.variable is None else f.flat
-    kept = [term for term in flat.terms if not isinstance(term.h, Indicator | Sublevel)]
-    limits = [term for term in flat.terms if isinstance(term.h, Indicator | Sublevel)]
+    kept = [term for term in flat.terms if not isinstance(term.h, Indicator)]
+    limits = [term for term in flat.terms if isinstance(term.h, Indicator)]
     limits += [constraint.term(x) for constraint in comparisons]
     if not flat.real and any(isinstance(region, Box) for region in regions):
         raise ValueError("A complex variable has no order, so it cannot have bounds.")

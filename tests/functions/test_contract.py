@@ -187,6 +187,9 @@ CASES = {
         3 * sg.conjugate(sg.huber(x, 1)), lambda v: (1.5 * cp.sum_squares(v), [cp.abs(v) <= 1])
     ),
     "conjugate of log_sum_exp": Case(sg.conjugate(sg.log_sum_exp(x)), entropy),
+    "scaled entropy": Case(
+        2 * sg.conjugate(sg.log_sum_exp(x)), lambda v: (2 * entropy(v)[0], entropy(v)[1])
+    ),
 }
 
 each_case = pytest.mark.parametrize("name", CASES)

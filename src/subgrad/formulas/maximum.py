@@ -10,10 +10,9 @@ import numpy as np
 from subgrad.arrays import Array, Values
 from subgrad.formulas.base import Formula
 from subgrad.formulas.sums import Sum
-from subgrad.sets import Cone, Point, Set
+from subgrad.sets import Set
 from subgrad.sets.algebra import hull
 from subgrad.sets.polyhedra import near_the_top
-from subgrad.vectors import TOLERANCE, length
 
 
 class Maximum(Formula):
@@ -66,20 +65,6 @@ class Sublevel(Formula):
     def value(self, z: Array, slack: Values = 0.0) -> float:
         level = self.function.value(z)
         return 0.0 if level <= 0 or level <= self.function.value_error(z, slack) else inf
-
-    def subgradient(self, z: Array) -> Array:
-        return np.zeros_like(z)
-
-    def subdifferential(self, z: Array, slack: Values) -> Set:
-        if self.function.value(z) < -self.function.value_error(z, slack):
-            return Point(np.zeros_like(z))
-        slopes = self.function.subdifferential(z, slack)
-        # Slater's condition fails if the function is nowhere below 0.
-        lowest = slopes.holds(np.zeros_like(z), TOLERANCE * length(self.function.subgradient(z)))
-        return Cone(slopes).replace(exact=slopes.exact and not lowest)
-
-    def times(self, factor: float) -> Formula:
-        return self
 
     @property
     def name(self) -> str:

@@ -13,6 +13,7 @@ from subgrad.linear.data import Point, Rows
 from subgrad.linear.losses import Curvature, Loss
 from subgrad.linear.newton.iteration import Standing
 from subgrad.linear.newton.recession import Trend, may_recede, trend
+from subgrad.linear.newton.secants import Secants
 from subgrad.linear.problem import Gradient, Problem
 from subgrad.linear.quadratic.choice import (
     gram_price_in_steps,
@@ -52,7 +53,6 @@ class GeneralWalker:
         """Go on with another problem."""
         self._problem = problem
         self._model: QuadraticModel | None = None
-        self._modelled: tuple[Point, Gradient] | None = None
 
     def start(self, coefs: Array, intercepts: Array, damping: float) -> None:
         self._point, self._recedes = Point(coefs[None], intercepts[None]), False
@@ -76,12 +76,10 @@ class GeneralWalker:
 
     def remodel(self, damping: float) -> None:
         self._model = self._model_at(self._point, damping)
-        self._modelled = self._point, self._gradient
+        self._modelled, self._secants = (self._point, self._gradient), Secants()
 
     def propose(self, strength: float, accuracy: float, gap: float) -> float:
         penalty, point, gradient = self._problem.penalty, self._point, self._gradient
-        model, coefs = self._updated_model(), point.coefs[0].copy()
-        slopes = model.eliminate_intercepts(gradient.slopes, gradient.intercept_slopes)
         precision = Precision.towards(accuracy, gap, 4 * EPS * gradient.dual_norm, penalty)
         useful = _COARSEST_REDUCTION * math.sqrt(min(gap, 1.0))
         precision = precision._replace(
@@ -89,14 +87,12 @@ class GeneralWalker:
             budget=_SMOOTH_BUDGET if penalty.is_smooth_at(strength) else self._budget,
             needs_slopes=False,
         )
-        model.minimise(penalty, strength, coefs, slopes, precision)
-        if model.matrix is None:
-            # Hard models in a row count for more and more, until the Gram matrix is cheaper.
-            hard = model.sweeps >= self._budget
-            self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.75)
-            self._budget = min(2 * self._budget, _MAX_BUDGET) if hard else self._budget
-        change = coefs - point.coefs[0]
-        shift = model.intercept_step(change, gradient.intercept_slopes)
+        if self._learn() and penalty.is_smooth:
+            change, shift = self._secant_step(strength, precision)
+            coefs = point.coefs[0] + change
+        else:
+            coefs, shift = self._minimum(strength, point.coefs[0], *gradient[1:3], precision)
+            change = coefs - point.coefs[0]
         self._target = Point(coefs[None], point.intercepts + shift)
         self._seems_last = gap**2 <= accuracy
         promised = gradient.slopes @ change + gradient.intercept_slopes @ shift
@@ -131,21 +127,51 @@ class GeneralWalker:
         as_gram = gram_price_in_sweeps(data, penalty, data.shape[1], self._uses) <= self._sweeps
         return quadratic_model(data, partial(_curvature, loss, point, damping), as_gram)
 
-    def _updated_model(self) -> QuadraticModel:
-        """The model, corrected by how the slopes have changed since it was last used."""
-        assert self._model is not None
-        assert self._modelled is not None
-        (point, gradient), now = self._modelled, self._point
-        if point is not now and self.model_price() >= _LEARN_FROM_PRICE:
-            assert isinstance(self._model, GramModel)
-            step = np.append(now.coefs - point.coefs, now.intercepts - point.intercepts)
-            fall = np.concatenate(gradient[1:3]) - np.concatenate(self._gradient[1:3])
-            total = self._problem.data.total(
-                _total_curvature, self._problem.loss, now, self._damping
-            )
-            self._model = self._model.corrected(step, fall, total)
-            self._modelled = now, self._gradient
-        return self._model
+    def _minimum(
+        self, strength: float, start: Array, slopes: Array, pulls: Array, precision: Precision
+    ) -> tuple[Array, Array]:
+        """The coefs and the intercepts' step, given the `slopes` and the intercepts' `pulls`."""
+        model, coefs = self._model, start.copy()
+        assert model is not None
+        slopes = model.eliminate_intercepts(slopes, pulls)
+        model.minimise(self._problem.penalty, strength, coefs, slopes, precision)
+        if model.matrix is None:
+            # Hard models in a row count for more and more, until the Gram matrix is cheaper.
+            hard = model.sweeps >= self._budget
+            self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.75)
+            self._budget = min(2 * self._budget, _MAX_BUDGET) if hard else self._budget
+        return coefs, model.intercept_step(coefs - start, pulls)
+
+    def _secant_step(self, strength: float, precision: Precision) -> list[Array]:
+        size, scale = self._problem.penalty.size, self._scale
+
+        def first_step(descent: Array) -> Array:
+            parts = np.split(descent / scale, [size])
+            found = self._minimum(strength / scale, np.zeros(size), parts[0], parts[1], precision)
+            return np.concatenate(found)
+
+        now = np.append(self._point.coefs, self._point.intercepts)
+        ridge = np.zeros(now.size)
+        ridge[:size] = strength * self._problem.penalty.box.l2
+        descent = np.concatenate(self._gradient[1:3]) - ridge * now
+        return np.split(self._secants.step(descent, ridge, first_step), [size])
+
+    def _learn(self) -> bool:
+        """Note how the slopes have changed since a costly model was last used, if it was."""
+        (point, gradient), now, model = self._modelled, self._point, self._model
+        if point is now or self.model_price() < _LEARN_FROM_PRICE:
+            return False
+        assert isinstance(model, GramModel)
+        step = np.append(now.coefs - point.coefs, now.intercepts - point.intercepts)
+        fall = np.concatenate(gradient[1:3]) - np.concatenate(self._gradient[1:3])
+        total = self._problem.data.total(_total_curvature, self._problem.loss, now, self._damping)
+        if self._problem.penalty.is_smooth:
+            self._secants.add(step, fall)
+            self._scale = total / model.total
+        else:
+            self._model = model.corrected(step, fall, total)
+        self._modelled = now, self._gradient
+        return True
 
     def _look_ahead(self, strength: float) -> None:
         """Have the pass that tests the trial also sum up what is needed if it is accepted."""

@@ -67,7 +67,7 @@ class GramModel(QuadraticModel):
         self._border = np.zeros((len(hessian), 1)) if border is None else border
         self._corner = np.zeros((1, 1)) if corner is None else corner
         self._inverse = self._corner if corner is None else pseudo_inverse(corner)
-        self._total = total
+        self.total = total
         if border is not None:
             whole = hessian.diagonal().copy()
             hessian -= border @ self._inverse @ border.T
@@ -95,7 +95,7 @@ class GramModel(QuadraticModel):
         whole = np.block(
             [[self.matrix + border @ self._inverse @ border.T, border], [border.T, self._corner]]
         )
-        whole *= total / self._total
+        whole *= total / self.total
         image = whole @ step
         expected, seen = step @ image, step @ fall
         if not expected / _SURPRISE < seen < expected * _SURPRISE:

@@ -124,6 +124,8 @@ def _chunk_together(inputs: list[Any]) -> list[Any]:
 
 
 def _chunk_frames(frames: Sequence[Any]) -> list[Chunks]:
+    from dask.dataframe.utils import make_meta  # needs pandas, which arrays do not
+
     first, *others = frames
     sources = set(first.dask)
     related = [
@@ -133,7 +135,7 @@ def _chunk_frames(frames: Sequence[Any]) -> list[Chunks]:
         return [Chunks.of(frame) for frame in frames]
     # Apart, each would get a shuffle of its own, and the two could order their rows differently.
     joint = Chunks.of(
-        first.map_partitions(_together, *related, meta=first._meta, enforce_metadata=False)
+        first.map_partitions(_together, *related, meta=make_meta(first), enforce_metadata=False)
     )
     parts = {
         id(frame): replace(joint, tasks=[Task(None, itemgetter(i), task) for task in joint.tasks])

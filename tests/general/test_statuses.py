@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 import subgrad as sg
 
@@ -164,3 +165,16 @@ def test_an_oracle_is_refused_with_advice():
     f = sg.oracle(lambda z: (z @ z, 2 * z), x) + loss
     with pytest.raises(ValueError, match="oracle has none"):
         sg.minimize(f, method="admm")
+
+
+@pytest.mark.parametrize("seed", [29, 35, 145])
+def test_a_value_below_the_bound_is_not_called_optimal(seed):
+    """The optimum is 0, and points just outside the equations cost less."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(2, 12)
+    A = rng.normal(size=(rows, rows + rng.integers(1, 8)))
+    b, x = rng.random() * A[:, -1], sg.Variable(A.shape[1])
+    cost = -1.0 * (np.arange(x.size) < 2)
+    result = sg.minimize(cost @ x, constraints=[A @ x == b], bounds=(0, 3))
+    assert result.status == "optimal"
+    assert result.fun == pytest.approx(linprog(cost, A_eq=A, b_eq=b, bounds=(0, 3)).fun, abs=1e-10)

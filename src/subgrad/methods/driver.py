@@ -192,6 +192,8 @@ class _Run:
 
     def is_proved(self, best: State) -> bool:
         tol, gap = self.settings.tol, best.fun - self.lower_bound
+        # Outside the constraints, a value can be too low as well as too high.
+        gap = abs(gap) if best.violation else gap
         return best.violation <= tol and proves_optimal(best.fun, gap, tol, best.rounding)
 
     def called_off(self, state: State) -> bool:

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ContextDecorator
-from functools import cache
+from contextvars import copy_context
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -83,7 +84,9 @@ def split(task: Callable[[int, int], T], count: int, work: float) -> list[T]:
         return [task(0, count)]
     first, *others = pairwise(count * part // parts for part in range(parts + 1))
     with serial_blas:
-        futures = [_pool(os.getpid()).submit(task, *span) for span in others]
+        # The context carries NumPy's `errstate`.
+        tasks = [partial(copy_context().run, partial(task, *span)) for span in others]
+        futures = [_pool(os.getpid()).submit(own) for own in tasks]
         return [task(*first), *(future.result() for future in futures)]
 
 

@@ -131,3 +131,19 @@ def test_a_failed_refit_leaves_the_old_fit_or_none():
         model.fit(X, 0 * Y)
     with contextlib.suppress(NotFittedError):
         np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_a_column_of_dates_is_named():
+    frame = pd.DataFrame({"x": [1.0, 2.0, 4.0], "day": pd.date_range("2020-01-01", periods=3)})
+    with pytest.raises(ValueError, match="Column 'day' of X is not numeric"):
+        sg.Lasso().fit(frame, [1, 2, 3])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_infinity_in_an_unused_column_of_many_new_rows_is_found(dtype, order):
+    X = np.random.default_rng(0).normal(size=(200_000, 8)).astype(dtype, order=order)
+    model = sg.Lasso(0.5).fit(X[:100], X[:100, 0])
+    X[-1, 5] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 199999, column 5"):
+        model.predict(X)

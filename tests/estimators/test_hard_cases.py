@@ -173,3 +173,22 @@ def test_raw_powers_fit_as_well_as_orthogonal_polynomials(model, degree):
     assert result.status == "optimal"
     assert result.lower_bound <= optimum * (1 + 1e-9)
     assert result.fun == pytest.approx(optimum, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_nearly_sure_classes_on_wide_correlated_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 1500)).cumsum(axis=1) * 10 ** rng.uniform(-2, 2, 1500)
+    model = sg.LogisticRegression(C=1e3, l1_ratio=0.9).fit(X, y := np.arange(30) % 3)
+    reference = Reference(model, X, y)
+    assert model.result_.status == "optimal"
+    reference.check(model, optimum=reference.objective(model.coef_, model.intercept_))
+
+
+def test_a_warm_start_in_other_units_does_no_harm():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(300, 5))
+    y = np.digitize(X[:, :3].sum(axis=1) + rng.normal(size=300), [-1, 1])
+    model = sg.LogisticRegression(l1_ratio=1, standardize=True, warm_start=True).fit(1e-6 * X, y)
+    cold = clone(model).fit(1e3 * X + 1e3, y)
+    assert model.fit(1e3 * X + 1e3, y).result_.fun == pytest.approx(cold.result_.fun, rel=2e-6)

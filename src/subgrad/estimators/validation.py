@@ -31,16 +31,22 @@ def as_matrix(X: Any, estimator: Any = None) -> Any:
     options = {"accept_sparse": ("csr", "csc"), "dtype": list(_FLOATS), "ensure_all_finite": False}
     try:
         return check_array(X, estimator=estimator, input_name="X", **options)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         for name in getattr(X, "columns", ()):
-            try:
-                np.asarray(X[name], np.float64)
-            except (TypeError, ValueError):
-                advice = "Encode categories as numbers, for example with OneHotEncoder."
+            if not _is_numeric(X[name]):
+                advice = "Encode categories and dates as numbers, for example with OneHotEncoder."
                 raise ValueError(
                     f"Column {name!r} of X is not numeric: {error}. {advice}"
                 ) from None
         raise
+
+
+def _is_numeric(column: Any) -> bool:
+    try:
+        np.asarray(column, np.float64)
+    except (TypeError, ValueError):
+        return False
+    return np.asarray(column).dtype.kind not in "mM"
 
 
 def check_matrix(estimator: Any, X: Any, *, fitting: bool) -> Any:

@@ -49,7 +49,7 @@ class Fused:
 
     def prox(self, z: Array, step: Values) -> Array:
         # Imported here, so that only this prox waits for Numba.
-        from subgrad.maths.tv_line import denoise_line
+        from subgrad.formulas.tv_line import denoise_line
 
         (columns, weight), tilt, z = self.line, step * self.slope, z.copy()
         z[columns] = denoise_line(z[columns] - tilt, float(step * weight))[0] + tilt

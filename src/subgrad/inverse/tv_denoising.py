@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from subgrad.arrays import EPS, Array
+from subgrad.formulas.tv_line import denoise_line
 from subgrad.inverse.misfit import Misfit
 from subgrad.inverse.pacing import relative_gap, steps_allowed
 from subgrad.inverse.precision import cast, fits_single, outgrows_single
 from subgrad.inverse.tv_splitting import tv_splitting
 from subgrad.inverse.variation import Variation
-from subgrad.maths.tv_line import denoise_line
 from subgrad.methods.driver import Settings, State, States
 from subgrad.methods.relay import in_turn, relay
 from subgrad.operators import Differences, Scaling

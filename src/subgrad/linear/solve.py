@@ -16,7 +16,7 @@ from subgrad.linear.sampling import pilot_size, sample_rows
 from subgrad.linear.smooth import iterate_smooth
 
 # Steps for each strength, unless the caller says otherwise. Most need fewer than 20.
-DEFAULT_MAX_STEPS = 1000
+DEFAULT_MAX_STEPS, _CRAWLING_STEPS = 1000, 40
 # A fit to a sample is a start if it takes this part of the rows at most, has this many for each
 # coefficient, and settles within this many steps. One that takes longer is far out, and misleads.
 _SAMPLE_SHARE, _SAMPLE_ROWS_PER_COEF, _SAMPLE_STEPS, _SAMPLE_TOL = 1 / 8, 5, 15, 1e-3
@@ -50,19 +50,22 @@ def iterates(
         yield from kinked.iterate_kinked(problem, strengths, start, tol, max_steps, every_step)
         return
     ascends = kinked.ascends(problem, strengths[0])
-    if start is None and len(strengths) == 1:
+    if start is not None:
+        start = _better_start(problem, strengths[0], start) if problem.data.in_memory else start
+    elif len(strengths) == 1:
         start = None if ascends else _start_from_sample(problem, strengths)
-    elif start is None and problem.data.in_memory and not problem.loss.is_quadratic:
+    elif problem.data.in_memory and not problem.loss.is_quadratic:
         # From there no coefficient enters by mistake, so a path begins with exact zeros.
         null, settled = null_point(problem)
         start = null if settled else None
     start = problem.starting_point() if start is None else start
+    max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
     if not (ascends or moments.pays_off(problem, len(strengths))):
         yield from _iterate_rows(problem, strengths, start, tol, max_steps)
         return
     shortcut = kinked.iterate_by_ascent if ascends else moments.iterate_moments
     unproved = np.ones(len(strengths), bool)
-    for iterate in shortcut(problem, strengths, start, tol, _limit(max_steps)):
+    for iterate in shortcut(problem, strengths, start, tol, max_steps):
         if iterate.status == "optimal":
             unproved[iterate.place] = False
             yield iterate
@@ -74,18 +77,31 @@ def iterates(
 
 
 def _iterate_rows(
-    problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int | None
+    problem: Problem, strengths: Array, start: Point, tol: float, max_steps: int
 ) -> Iterator[Iterate]:
-    """The smooth engine, with a second try for each strength that it gives up on."""
-    for iterate in iterate_smooth(problem, strengths, start, tol, _limit(max_steps)):
-        if iterate.status in ("stalled", "max_iter"):
-            budget = DEFAULT_MAX_STEPS if max_steps is None else max_steps - iterate.steps
-            iterate = whitening.retry(problem, strengths[iterate.place], iterate, tol, budget)
+    """The smooth engine, with a second try for each strength that it crawls at or gives up on."""
+    left, untried = set(range(len(strengths))), np.ones(len(strengths), bool)
+    for iterate in iterate_smooth(problem, strengths, start, tol, max_steps):
+        if (place := iterate.place) not in left:
+            continue
+        crawls = iterate.status is None and iterate.steps >= _CRAWLING_STEPS
+        if untried[place] and (crawls or iterate.status == "stalled"):
+            untried[place] = False
+            budget = max_steps - iterate.steps
+            iterate = whitening.retry(problem, strengths[place], iterate, tol, budget)
         yield iterate
+        if iterate.status:
+            left.remove(place)
+        if not left:
+            return
 
 
-def _limit(max_steps: int | None) -> int:
-    return DEFAULT_MAX_STEPS if max_steps is None else max_steps
+def _better_start(problem: Problem, strength: float, start: Point) -> Point:
+    """The plain start, if it is lower: far from the data, Newton's model has no curvature."""
+    plain = problem.starting_point()
+    saved = problem.mean_loss(plain)[0] - problem.mean_loss(start)[0]
+    paid = strength * problem.penalty.increase(plain.coefs[0], start.coefs[0])
+    return start if paid <= saved else plain
 
 
 def _start_from_sample(problem: Problem, strengths: Array) -> Point | None:

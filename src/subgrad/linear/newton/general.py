@@ -35,6 +35,8 @@ _FIRST_BUDGET, _MAX_BUDGET = 14, 120
 _SMOOTH_BUDGET = 1000
 # A model is only so good a guide, and is minimised more finely only as the gap closes.
 _COARSEST_REDUCTION, _FINEST_REDUCTION = 0.2, 0.02
+# Sweeps that go uphill by this part of the loss are misled by rounding: any Gram matrix is better.
+_UPHILL, _MISLED_SWEEPS = 1e-12, 1e12
 # A Gram matrix that costs this many steps is worth correcting by what each step shows.
 _LEARN_FROM_PRICE = 1.0
 
@@ -96,7 +98,13 @@ class GeneralWalker:
         self._target = Point(coefs[None], point.intercepts + shift)
         self._seems_last = gap**2 <= accuracy
         promised = gradient.slopes @ change + gradient.intercept_slopes @ shift
-        return promised - strength * penalty.increase(point.coefs[0], coefs)
+        promised -= strength * penalty.increase(point.coefs[0], coefs)
+        misled = not promised >= -_UPHILL * gradient.loss
+        if misled and not isinstance(self._model, GramModel) and self._sweeps < _MISLED_SWEEPS:
+            self._sweeps = _MISLED_SWEEPS
+            self.remodel(self._damping)
+            return self.propose(strength, accuracy, gap)
+        return promised
 
     def leap(self, strength: float) -> Solved | None:
         problem, (coefs, intercepts, *_) = self._problem, self._target
@@ -135,7 +143,7 @@ class GeneralWalker:
         assert model is not None
         slopes = model.eliminate_intercepts(slopes, pulls)
         model.minimise(self._problem.penalty, strength, coefs, slopes, precision)
-        if model.matrix is None:
+        if model.matrix is None and self._sweeps < _MISLED_SWEEPS:
             # Hard models in a row count for more and more, until the Gram matrix is cheaper.
             hard = model.sweeps >= self._budget
             self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.75)

@@ -103,7 +103,7 @@ def descend(
             waste = 0.0
         gap, loss = now.distance, now.loss
         noise = 8 * EPS * (loss + now.terms * now.dual_norm)
-        promised = walker.propose(strength, accuracy, gap)
+        promised = max(walker.propose(strength, accuracy, gap), 0.0)
         seems_last = gap <= _NEAR and gap * min(_AGEING * reduction, 1.0) <= accuracy
         if seems_last and budget > 1 and not wary and (end := walker.leap(strength)):
             return Outcome(end, steps), Pace(damping, waste, _AGEING * reduction)

@@ -19,6 +19,7 @@ from subgrad.linear.newton.recession import Trend
 from subgrad.linear.penalty import Penalty
 from subgrad.linear.problem import Problem
 from subgrad.linear.quadratic.active_set import ActiveSet
+from subgrad.linear.quadratic.choice import class_pairs
 from subgrad.linear.quadratic.cholesky import add_row
 from subgrad.linear.quadratic.model import Precision
 from subgrad.linear.subproblem import Solved, seeming_gap
@@ -106,7 +107,7 @@ class SmallWalker:
     def model_price(self) -> float:
         outputs, width = self._problem.loss.outputs, self._problem.data.shape[1]
         step = 2 * outputs * (width + _ROW_COST) + _STEP_COST / self._problem.data.shape[0]
-        return max(outputs * (outputs - 1) / 2, 1) * width**2 / (2 * _GRAM_SPEEDUP * step)
+        return class_pairs(outputs) * width**2 / (2 * _GRAM_SPEEDUP * step)
 
     def remodel(self, damping: float) -> None:
         _sum_hessian(*self._arguments, damping, self._hessian)

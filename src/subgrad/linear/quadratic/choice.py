@@ -38,10 +38,10 @@ def gram_price_in_steps(data: Data, penalty: Penalty) -> float:
     outputs, (count, width) = penalty.outputs, data.shape
     products = data.entries * (2.4 * outputs if data.is_sparse else 0.3 * outputs**0.5)
     step = _STEP_OVERHEAD + products + 8 * count * outputs + 0.015 * penalty.size**3
-    return _pairs(outputs) * gram_price(data, width) / step
+    return class_pairs(outputs) * gram_price(data, width) / step
 
 
-def _pairs(outputs: int) -> float:
+def class_pairs(outputs: int) -> float:
     """The Gram matrices in one Hessian."""
     return max(outputs * (outputs - 1) / 2, 1)
 
@@ -57,7 +57,7 @@ def gram_price_in_sweeps(data: Data, penalty: Penalty, width: int, uses: float =
         return math.inf
     entries = outputs * data.entries * width / data.shape[1]
     sweep = _SWEEP_OVERHEAD + entries * (1.3 if data.is_sparse else 0.14) + 30 * size
-    price = _pairs(outputs) * gram_price(data, width) / uses
+    price = class_pairs(outputs) * gram_price(data, width) / uses
     if penalty.is_smooth:
         sweep += entries * (1.2 if data.is_sparse else 0.7 / outputs)  # two passes over X itself
         return (price + min(uses, 2) * (0.012 * size + 10) * size**2) / sweep

@@ -182,6 +182,8 @@ class ColumnModel(QuadraticModel):
         if shares is None:
             shares = np.empty((0, 0))
             diagonal = diagonal[:, :1] if diagonal.min() == scale else diagonal
+        else:
+            dtype = np.float64  # the score of a class that is all but sure cancels with the mean
         diagonal, shares = (
             (v * (v > _NEGLIGIBLE)).astype(dtype) for v in (diagonal / scale, shares)
         )

@@ -3,6 +3,7 @@
 import contextlib
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from reference import assert_solved

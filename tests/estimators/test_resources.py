@@ -83,3 +83,12 @@ def test_classes_fitted_side_by_side_match_those_fitted_alone(loss, layout):
     model = sg.LinearSVC(C=0.05, loss=loss, l1_ratio=0.5)
     alone = sum(model.fit(layout(X), y == k).result_.fun for k in range(4))
     assert model.fit(layout(X), y).result_.fun == pytest.approx(alone, rel=2e-6)
+
+
+def test_cross_validation_on_sparse_rows_that_are_worth_two_threads():
+    rng = np.random.default_rng(0)
+    X = sp.random_array((1500, 3000), density=0.1, rng=rng, format="csr")
+    y = X[:, :5].sum(axis=1) + 0.1 * rng.normal(size=1500)
+    chosen = sg.LassoCV(alphas=4, eps=0.2, cv=2).fit(X, y)
+    alone = sg.Lasso(chosen.alpha_).fit(X.tocsc(), y)
+    assert chosen.result_.fun == pytest.approx(alone.result_.fun, rel=2e-6)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -14,8 +14,6 @@ from subgrad.linear.design import sparse_kernels as kernels
 from subgrad.linear.design.base import ColumnStatistics, Design, with_room
 from subgrad.linear.design.sparse_kernels import SparseLines
 from subgrad.threads import split, split_sum
-
-T = TypeVar("T")
 
 # An offset of more spreads than this would cancel in a Gram matrix. Only a column with next to no
 # zeros has one, and if it has none, the offset can come off its entries with no loss of sparsity.
@@ -200,27 +198,29 @@ class SparseDesign(Design):
             kernels.copy_lines(source, added, new_starts, values, places)
         else:
             # Each thread writes its share of a new line after the shares of those before it.
-            ends, cursors = new_starts[:-1].copy(), {}
+            ends, shares = new_starts[:-1].copy(), []
             marks = np.zeros(self._length, np.uint8)
             marks[added] = 1
-            for start, counts in self._place_counts.items():
-                cursors[start] = np.empty(self._length, np.uint64)
-                cursors[start][added] = ends
+            for span, counts in self._place_counts.items():
+                cursors = np.empty(self._length, np.uint64)
+                cursors[added] = ends
                 ends += counts[added]
-            self._split(
-                lambda a, b: kernels.turn_lines(source, marks, cursors[a], values, places, a, b)
+                shares.append((cursors, values, places, *span))
+            split(
+                lambda a, b: [kernels.turn_lines(source, marks, *share) for share in shares[a:b]],
+                len(shares),
+                _ENTRY_COST * self.entries,
             )
         return SparseLines(values, places, np.concatenate([starts[:-1], new_starts]))
 
     @cached_property
-    def _place_counts(self) -> dict[int, Array]:
-        """For each thread's lines, keyed by the first, how many entries they have at each place."""
-        return dict(
-            self._split(lambda a, b: (a, kernels.count_places(self._lines, self._length, a, b)))
-        )
+    def _place_counts(self) -> dict[tuple[int, int], Array]:
+        """For each thread's span of lines, how many entries they have at each place."""
 
-    def _split(self, task: Callable[[int, int], T]) -> list[T]:
-        return split(task, self._line_count, _ENTRY_COST * self.entries)
+        def count(start: int, stop: int) -> tuple[tuple[int, int], Array]:
+            return (start, stop), kernels.count_places(self._lines, self._length, start, stop)
+
+        return dict(split(count, self._line_count, _ENTRY_COST * self.entries))
 
     def _raw_sums(self, weights: Array, shift: Array) -> Array:
         part = partial(kernels.sums, self._lines, self._by_column, shift, weights)

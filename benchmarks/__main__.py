@@ -10,6 +10,8 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from benchmarks import report, suites
@@ -35,7 +37,9 @@ def main() -> None:
         print(*(f"{key}/{workload.name}" for key, workload in chosen), sep="\n")
         return
     if not options.report:
-        _run_all(chosen, options)
+        # Workers end with their suite: an idle Dask cluster would slow the races after it.
+        for _, in_suite in groupby(chosen, key=itemgetter(0)):
+            _run_all(list(in_suite), options)
     if options.report or not (options.only or options.calibrate or options.ours):
         report.write_page([(suite, _read(key)) for key, suite in _suites().items()], PAGE)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.worker import Failed, OutOfTime, Worker
+from benchmarks.worker import BLAS_THREADS, Failed, OutOfTime, Worker
 from benchmarks.workloads import Contender, Measured, Race
 
 # A peer that needs this many times the processor time of the best peer cannot overtake it on
@@ -69,9 +69,10 @@ class Referee:
             return best | {"rough": True}
         close = [e for e in entries[:2] if e.get("cost", math.inf) <= _CLOSE * best["cost"]]
         best = {"failed": True}
-        for entry, tuning in product(close, contender.tunings):
+        pools = [{}] if contender.ours else [{}, {BLAS_THREADS: 1}]
+        for entry, tuning, pool in product(close, contender.tunings, pools):
             rival = best.get("cost", math.inf)
-            timed = self._time(contender, entry["tol"], entry["setting"] | tuning, rival)
+            timed = self._time(contender, entry["tol"], entry["setting"] | tuning | pool, rival)
             best = min(timed, best, key=_rank)
         if "cost" in best and contender.default is not None:
             same = contender.default == best["tol"]

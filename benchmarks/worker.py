@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from threadpoolctl import threadpool_limits
 
 from benchmarks.workloads import Contender, Measured
 
+BLAS_THREADS = "blas_threads"  # An option that the worker applies, for any contender.
 _POLL_SECONDS = 0.25  # Rare enough not to disturb a timing.
 
 
@@ -111,9 +113,11 @@ class _Server:
         return contender.version()
 
     def solve(self, tol: Any, options: dict, answer: bool) -> Measured:
-        processor, clock = time.process_time(), time.perf_counter()
-        run = self.contender.solve(self.prepared, tol, **options)
-        seconds, processor = time.perf_counter() - clock, time.process_time() - processor
+        limited = options.pop(BLAS_THREADS, None)
+        with threadpool_limits(limited, "blas") if limited else contextlib.nullcontext():
+            processor, clock = time.process_time(), time.perf_counter()
+            run = self.contender.solve(self.prepared, tol, **options)
+            seconds, processor = time.perf_counter() - clock, time.process_time() - processor
         if not isinstance(run, Measured):
             run = Measured(run, seconds, processor)
         return run if answer else run._replace(answer=None)

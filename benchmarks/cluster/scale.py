@@ -1,6 +1,6 @@
 """Passes and bytes for each loss, and memory and time on more data than the workers can hold."""
 
-import resource
+import re
 import tempfile
 import time
 from functools import cache
@@ -77,4 +77,5 @@ def write_file(seed, folder):
 
 
 def _peak_kibibytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """Not `ru_maxrss`, which starts at the size of the process that launched this one."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -17,6 +17,9 @@ _RUN = 1024
 # Equal terms, added one by one, all round the same way. Batches of this many limit the drift.
 _BATCH = 512
 
+# Rows are turned into columns this many at a time.
+_STRIP = 16
+
 
 @record
 class DenseColumns(NamedTuple):
@@ -105,9 +108,9 @@ def sums(
     """What some lines add to Σ weights · x and Σ weights · x²."""
     out, run = np.zeros((2, offsets.size)), np.zeros((2, offsets.size * (not by_column)))
     firsts, seconds = run[0], run[1]
-    for k in range(start, stop):
-        line = lines[k]
-        if by_column:
+    if by_column:
+        for k in range(start, stop):
+            line = lines[k]
             for begin in range(0, line.size, _RUN):
                 part, shares, first, second = line[begin : begin + _RUN], weights[begin:], 0.0, 0.0
                 for i in range(part.size):
@@ -116,15 +119,17 @@ def sums(
                     second += shares[i] * x * x
                 out[0, k] += first
                 out[1, k] += second
-        else:
-            weight = weights[k]
-            for j in range(line.size):
-                x = difference(line[j], offsets[j])
-                firsts[j] += weight * x
-                seconds[j] += weight * x * x
-            if (stop - k) % _RUN == 1:
-                _flush(firsts, out[0])
-                _flush(seconds, out[1])
+        return out
+    for a in range(start, stop, 4):
+        b, c, d, p, q, r, s = _four_from(a, stop, weights)
+        for j in range(firsts.size):
+            w, x = difference(lines[a, j], offsets[j]), difference(lines[b, j], offsets[j])
+            y, z = difference(lines[c, j], offsets[j]), difference(lines[d, j], offsets[j])
+            firsts[j] += p * w + q * x + r * y + s * z
+            seconds[j] += p * w * w + q * x * x + r * y * y + s * z * z
+        if (stop - a - 1) % _RUN < 4:
+            _flush(firsts, out[0])
+            _flush(seconds, out[1])
     return out
 
 
@@ -160,9 +165,8 @@ def line_sum(
             for i in range(line.size if amount != 0 else 0):
                 out[i] += amount * difference(line[i], offset)
         return out
-    for a in range(start, stop, 4):  # by fours, to write the sum less often
-        b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
-        p, q, r, s = vector[a], vector[b] * (b > a), vector[c] * (c > b), vector[d] * (d > c)
+    for a in range(start, stop, 4):
+        b, c, d, p, q, r, s = _four_from(a, stop, vector)
         for j in range(run.size):
             offset = offsets[j]
             run[j] += (
@@ -174,6 +178,15 @@ def line_sum(
         if (stop - a - 1) % _RUN < 4:
             _flush(run, out)
     return out
+
+
+@inline
+def _four_from(
+    a: int, stop: int, weights: Array
+) -> tuple[int, int, int, float, float, float, float]:
+    """The next three rows and all four weights, 0 past the end. By fours, sums are written less."""
+    b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
+    return b, c, d, weights[a], weights[b] * (b > a), weights[c] * (c > b), weights[d] * (d > c)
 
 
 @inline
@@ -217,11 +230,17 @@ def cluster_sums(
 @kernel
 def gather(rows: Array, columns: Array, out: Array, start: int, stop: int) -> None:
     """out[c, i] = rows[i, columns[c]] for i from start to stop."""
-    # Eight rows at a time fill one cache line of `out`.
-    for begin in range(start, stop, 8):
+    # Reading runs along the rows, and writing fills whole cache lines of `out`.
+    strip = np.empty((_STRIP, columns.size | 1), out.dtype)
+    for begin in range(start, stop, _STRIP):
+        height = min(_STRIP, stop - begin)
+        for i in range(height):
+            row = rows[begin + i]
+            for c in range(columns.size):
+                strip[i, c] = row[np.uint64(columns[c])]
         for c in range(columns.size):
-            for i in range(begin, min(begin + 8, stop)):
-                out[c, i] = rows[i, columns[c]]
+            for i in range(np.uint64(height)):
+                out[c, np.uint64(begin) + i] = strip[i, c]
 
 
 @kernel

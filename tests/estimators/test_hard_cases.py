@@ -192,3 +192,14 @@ def test_a_warm_start_in_other_units_does_no_harm():
     model = sg.LogisticRegression(l1_ratio=1, standardize=True, warm_start=True).fit(1e-6 * X, y)
     cold = clone(model).fit(1e3 * X + 1e3, y)
     assert model.fit(1e3 * X + 1e3, y).result_.fun == pytest.approx(cold.result_.fun, rel=2e-6)
+
+
+def test_rare_classes_among_a_few_repeated_rows():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        count, classes = rng.integers(6, 40), rng.integers(3, 6)
+        X = rng.integers(0, 2, (count, rng.integers(1, 5))) * 10.0 ** rng.integers(-1, 3)
+        y = np.r_[np.arange(classes), rng.integers(0, classes, count - classes)]
+        weights = rng.lognormal(sigma=2, size=count)
+        model = sg.LogisticRegression(10 ** rng.uniform(-3, 3), rng.choice([0, 0.5, 1]))
+        assert model.fit(X, y, weights).result_.status == "optimal", seed

@@ -43,10 +43,10 @@ class MultinomialFormulas(NamedTuple):
         _share_out(duals, y, wrong, totals, rows)
 
     def bend(self, fit: Fit, y: Array, damping: float, out: Array) -> None:
-        # Giving the true class a share keeps some curvature in rows that are badly wrong.
+        # Giving the true class up to half keeps some curvature in rows that are badly wrong.
         for k in range(self.outputs):
             for i in range(y.size):
-                out[k, i] = max((y[i] == k) - (1 - damping) * fit.duals[k, i], 0.0)
+                out[k, i] = max((y[i] == k) - (1 - damping / 2) * fit.duals[k, i], 0.0)
 
     def confine(self, duals: Array, y: Array) -> None:
         wrong, totals = np.zeros(y.size), np.empty(y.size)

@@ -146,7 +146,7 @@ class GeneralWalker:
         if model.matrix is None and self._sweeps < _MISLED_SWEEPS:
             # Hard models in a row count for more and more, until the Gram matrix is cheaper.
             hard = model.sweeps >= self._budget
-            self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.75)
+            self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.95)
             self._budget = min(2 * self._budget, _MAX_BUDGET) if hard else self._budget
         return coefs, model.intercept_step(coefs - start, pulls)
 

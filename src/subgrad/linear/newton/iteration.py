@@ -105,7 +105,8 @@ def descend(
         noise = 8 * EPS * (loss + now.terms * now.dual_norm)
         promised = max(walker.propose(strength, accuracy, gap), 0.0)
         seems_last = gap <= _NEAR and gap * min(_AGEING * reduction, 1.0) <= accuracy
-        if seems_last and budget > 1 and not wary and (end := walker.leap(strength)):
+        trusted = budget > 1 and not wary and math.isfinite(promised)
+        if seems_last and trusted and (end := walker.leap(strength)):
             return Outcome(end, steps), Pace(damping, waste, _AGEING * reduction)
         length, damping = _search(walker, strength, promised, noise, damping)
         waste = waste if length == 1 else math.inf

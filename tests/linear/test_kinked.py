@@ -309,3 +309,12 @@ def test_minimize_keeps_text_on_the_engine(rng, penalty):
 def test_too_many_unpenalised_columns_are_refused(rng):
     with pytest.raises(ValueError, match="dense matrix of side 60,000"):
         sg.QuantileRegressor().fit(sp.eye_array(60_000, format="csr"), rng.normal(size=60_000))
+
+
+def test_constant_columns_in_groups_with_a_bound_on_one_side():
+    X = np.array(
+        [[0, 0, 100, 1, 10, 10, 0], [1e4, 0, 100, 1, 10, 0, 1], [1e4, 0, 100, 1, 10, 0, 0]]
+    )
+    X = np.vstack([X, [1e4, 0, 0, 0, 10, 10, 1]]) / 10
+    model = sg.LinearSVC(7.4, l1_ratio=1, groups=np.arange(7) // 2, positive=True)
+    assert_solved(model, X, np.array([0, 0, 0, 1]), np.array([0.8, 17.7, 39.5, 0.6]))

@@ -96,7 +96,8 @@ class InteriorPoint:
         sides = 1.0 * np.isfinite(penalty.box.lower) - np.isfinite(penalty.box.upper)
         leash = _LEASH * (max(rows.y_spread, mu * count / self._steepest) or 1.0)
         spreads = np.where(rows.spreads > 0, rows.spreads, 1.0)
-        self._drag = np.append(sides * ~curved * spreads / leash, 0.0)
+        costs_nothing = penalty.is_free | (strength == 0)
+        self._drag = np.append(sides * costs_nothing * spreads / leash, 0.0)
         self._system = newton_system(self._matrix, curved, self._cones is not None, goal.is_wary)
         self.first_gap, self.infeasibility, self._steps = mu * self._boxes.count, 1.0, 0
 

@@ -14,6 +14,8 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from benchmarks import report, suites
 from benchmarks.referee import Referee
 from benchmarks.worker import Worker
@@ -79,7 +81,9 @@ def _run_all(chosen: list[tuple[str, Race | Measurement]], options: argparse.Nam
         for key, workload in chosen:
             try:
                 if isinstance(workload, Race):
-                    row = _race(key, workload, workers, options)
+                    # The referee's idle BLAS threads would spin on the contenders' cores.
+                    with threadpool_limits(1, "blas"):
+                        row = _race(key, workload, workers, options)
                 elif options.calibrate or options.peers:
                     continue
                 else:

@@ -69,7 +69,8 @@ class Referee:
             return best | {"rough": True}
         close = [e for e in entries[:2] if e.get("cost", math.inf) <= _CLOSE * best["cost"]]
         best = {"failed": True}
-        pools = [{}] if contender.ours else [{}, {BLAS_THREADS: 1}]
+        # Each side gets two turns. subgrad sets its own threads.
+        pools = [{}, {} if contender.ours else {BLAS_THREADS: 1}]
         for entry, tuning, pool in product(close, contender.tunings, pools):
             rival = best.get("cost", math.inf)
             timed = self._time(contender, entry["tol"], entry["setting"] | tuning | pool, rival)

@@ -13,7 +13,7 @@ from subgrad.linear.losses import Curvature
 from subgrad.linear.problem import Problem
 from subgrad.linear.quadratic.choice import gram_price_in_sweeps, quadratic_model
 from subgrad.linear.quadratic.gram import GramModel
-from subgrad.linear.quadratic.model import Precision, QuadraticModel
+from subgrad.linear.quadratic.model import SMOOTH_BUDGET, SWEEP_BUDGET, Precision, QuadraticModel
 from subgrad.linear.subproblem import Outcome, Solved, Subproblem, seeming_gap
 
 # What sweeps are expected to take before any have been tried: for a start, and for each strength.
@@ -24,8 +24,6 @@ _ROUND = 10
 _MAX_STEPS = 5
 # An exact solver gains next to nothing by being less accurate than this.
 _EXACT = 1e-7
-# The most sweeps in a step, and iterations of conjugate gradients, which lose more by stopping.
-_BUDGET, _SMOOTH_BUDGET = 120, 1000
 # Up to this many coordinates, Python would be much of each solve, so a round is one kernel call.
 _TRACED = 500
 
@@ -105,7 +103,7 @@ class LeastSquares(Subproblem):
 
     def _budget(self, strength: float) -> int:
         """Sweeps for one step: no more than would pay for the matrix."""
-        most = _SMOOTH_BUDGET if self.problem.penalty.is_smooth_at(strength) else _BUDGET
+        most = SMOOTH_BUDGET if self.problem.penalty.is_smooth_at(strength) else SWEEP_BUDGET
         return most if self._model.matrix is not None else int(min(most, self._price + 1))
 
 

@@ -30,6 +30,7 @@ _LEAST_ERROR = 2e-13
 _COLUMNS_PER_PASS = 40
 # Below this many entries a pass costs less than setting the small table up.
 _SMALL = 60_000
+# Sparse rows are summed in runs, as their rounding grows with the run. Each run costs a copy.
 _SHORTEST_RUN, _MOST_RUNS = 40_000, 16
 
 

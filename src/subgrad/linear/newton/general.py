@@ -21,7 +21,7 @@ from subgrad.linear.quadratic.choice import (
     quadratic_model,
 )
 from subgrad.linear.quadratic.gram import GramModel
-from subgrad.linear.quadratic.model import Precision, QuadraticModel
+from subgrad.linear.quadratic.model import SMOOTH_BUDGET, SWEEP_BUDGET, Precision, QuadraticModel
 from subgrad.linear.subproblem import Solved, seeming_gap
 
 # What a model is expected to take in sweeps before any have been tried.
@@ -30,9 +30,7 @@ _FIRST_SWEEPS = 12
 _USES, _MOST_USES = 1, 8
 # Sweeps can drift along nearly equal columns and gain nothing, so they get a budget. It doubles
 # each time that it runs out.
-_FIRST_BUDGET, _MAX_BUDGET = 14, 120
-# Conjugate gradients do not drift, and lose much by starting again.
-_SMOOTH_BUDGET = 1000
+_FIRST_BUDGET = 14
 # A model is only so good a guide, and is minimised more finely only as the gap closes.
 _COARSEST_REDUCTION, _FINEST_REDUCTION = 0.2, 0.02
 # Sweeps that go uphill by this part of the loss are misled by rounding: any Gram matrix is better.
@@ -86,7 +84,7 @@ class GeneralWalker:
         useful = _COARSEST_REDUCTION * math.sqrt(min(gap, 1.0))
         precision = precision._replace(
             reduction=max(precision.reduction, useful, _FINEST_REDUCTION),
-            budget=_SMOOTH_BUDGET if penalty.is_smooth_at(strength) else self._budget,
+            budget=SMOOTH_BUDGET if penalty.is_smooth_at(strength) else self._budget,
             needs_slopes=False,
         )
         if self._learn() and penalty.is_smooth:
@@ -147,7 +145,7 @@ class GeneralWalker:
             # Hard models in a row count for more and more, until the Gram matrix is cheaper.
             hard = model.sweeps >= self._budget
             self._sweeps = max(_FIRST_SWEEPS, model.sweeps + hard * self._sweeps * 0.95)
-            self._budget = min(2 * self._budget, _MAX_BUDGET) if hard else self._budget
+            self._budget = min(2 * self._budget, SWEEP_BUDGET) if hard else self._budget
         return coefs, model.intercept_step(coefs - start, pulls)
 
     def _secant_step(self, strength: float, precision: Precision) -> list[Array]:

@@ -11,6 +11,9 @@ import numpy as np
 from subgrad.arrays import Array
 from subgrad.linear.penalty import Penalty
 
+# The most sweeps between looks, and iterations of conjugate gradients, which lose more by stopping.
+SWEEP_BUDGET, SMOOTH_BUDGET = 120, 1000
+
 
 class Precision(NamedTuple):
     """How well to minimise a model. A solver uses the measure that suits it.
@@ -26,7 +29,7 @@ class Precision(NamedTuple):
     reduction: float
     accuracy: float
     noise: float
-    budget: int = 120
+    budget: int = SWEEP_BUDGET
     needs_slopes: bool = True
 
     @classmethod
